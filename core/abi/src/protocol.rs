@@ -1,0 +1,61 @@
+//! `protocol/1`: a plugin that turns a connection's bytes into replies.
+
+use abi_stable::StableAbi;
+use async_ffi::FfiFuture;
+
+use crate::{Bytes, Handle, Sink, Status, Table, host::Host};
+
+/// The calls of a protocol. None blocks. One call or future at a time uses a connection.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Protocol1 {
+    /// Starts an instance for one listener.
+    pub start: unsafe extern "C" fn(start: *const Start, instance: *mut Handle) -> Status,
+    /// Stops an instance that has no connection left.
+    pub stop: unsafe extern "C" fn(instance: Handle),
+    /// A client connected, from the IP address `peer` or, if that is empty, by a unix socket.
+    /// A null handle refuses it.
+    pub connect: unsafe extern "C" fn(instance: Handle, peer: Bytes, out: Sink<Bytes>) -> Handle,
+    /// Answers requests from the start of `input`. What is not consumed is passed again.
+    pub receive: unsafe extern "C" fn(
+        connection: Handle,
+        input: Bytes,
+        out: Sink<Bytes>,
+    ) -> FfiFuture<Progress>,
+    /// Waits for something to send unasked. The host drops the future when input arrives.
+    pub announce: unsafe extern "C" fn(connection: Handle, out: Sink<Bytes>) -> FfiFuture<Progress>,
+    /// The connection ended.
+    pub disconnect: unsafe extern "C" fn(connection: Handle),
+}
+
+impl Table for Protocol1 {
+    const NAME: &'static str = "protocol/1";
+}
+
+/// What an instance starts with.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Start {
+    /// The host, with this listener's access rules.
+    pub host: Host,
+    /// The plugin's keys from the configuration file, as JSON.
+    pub settings: Bytes,
+    /// Whether the listener is TCP.
+    pub tcp: bool,
+    /// Takes the reason, if the start fails.
+    pub error: Sink<Bytes>,
+    /// Takes the names that lead to the setting at fault, outermost first.
+    pub error_at: Sink<Bytes>,
+}
+
+/// Where a connection stands.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Default)]
+pub struct Progress {
+    /// How much input was used up.
+    pub consumed: usize,
+    /// Close, once the output is sent.
+    pub close: bool,
+    /// Call `announce` while waiting for input.
+    pub announces: bool,
+}

@@ -1,0 +1,188 @@
+//! The contract of a backend: a few blocking calls on whole records.
+
+use std::{path::PathBuf, sync::Arc, time::Instant};
+
+use crate::{Answer, Error, Key, Result};
+
+/// A store of records. It never sees a path below a record, a counter or the cache.
+///
+/// Calls block, come from many threads at once, and should give up as unavailable at their
+/// deadline. Other processes may have the same store open.
+pub trait Backend: Send + Sync + 'static {
+    /// Opens a store. It is absent if it does not exist and `options.create` is not set.
+    fn open(options: &Open, deadline: Instant) -> Answer<Self>
+    where
+        Self: Sized;
+
+    /// Whether every commit rewrites the whole store, so that a bulk load should be one commit.
+    fn rewrites_store() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
+    /// The records of `keys`, in that order, as of one revision. Keys are distinct.
+    fn get(&self, keys: &[Key], deadline: Instant) -> Result<Snapshot>;
+
+    /// The collections that hold a record, in byte order.
+    fn collections(&self, deadline: Instant) -> Result<Vec<String>>;
+
+    /// At most `limit` records of `collection` whose names come after `after`, in byte order.
+    /// A page may be short; only an empty one is the end. The first page is after `""`.
+    fn scan(
+        &self,
+        collection: &str,
+        after: &str,
+        limit: usize,
+        deadline: Instant,
+    ) -> Result<Vec<Record>>;
+
+    /// Takes the store's write lock, reads `keys`, calls `edit`, and durably commits what that
+    /// returns, whole, as the next revision with a new random tag. Returns the store's cursor.
+    /// Empty edits commit nothing.
+    ///
+    /// After a definite rollback it may start again and call `edit` again. If it cannot tell
+    /// whether the commit happened, its error must be [`Error::unknown`].
+    fn update(&self, keys: &[Key], edit: &mut Edit, deadline: Instant) -> Result<Cursor>;
+
+    /// What was committed after `since`, by anyone. If `since` is not a state that this store
+    /// remembers, in revision and in tag, the answer is a resync.
+    fn changes(&self, since: Cursor, deadline: Instant) -> Result<Changes>;
+}
+
+/// The host's part of an update.
+pub type Edit<'a> = dyn FnMut(Snapshot) -> Edits + 'a;
+
+/// Which store to open.
+#[derive(Clone)]
+pub struct Open {
+    /// The whole URL. It may hold a password.
+    pub url: String,
+    /// The folder that relative paths start from.
+    pub folder: PathBuf,
+    /// Whether to create the store if it does not exist.
+    pub create: bool,
+    /// Asks the host to call [`Backend::changes`] now rather than at its next turn.
+    pub signal: Arc<dyn Fn() + Send + Sync>,
+}
+
+impl Open {
+    /// The file that a URL such as `yaml:users.yaml` or `sqlite:///var/roster.db` names.
+    pub fn file(&self) -> Result<PathBuf> {
+        let (scheme, rest) = self.url.split_once(':').unwrap_or((&self.url, ""));
+        match rest.strip_prefix("//").unwrap_or(rest) {
+            "" => Err(Error::invalid(format!("the URL names no file: write {scheme}:FILE"))),
+            file => Ok(self.folder.join(file)),
+        }
+    }
+}
+
+/// The number of a commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Revision(pub u64);
+
+/// One state of a store. The default is a state that no store has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor {
+    /// One more with each commit.
+    pub revision: Revision,
+    /// Drawn at random by that commit, so that a restored or swapped store is noticed.
+    pub tag: u64,
+}
+
+impl Cursor {
+    /// The state of a new store.
+    pub fn first() -> Self {
+        use std::hash::{BuildHasher, RandomState};
+        // 63 bits, which any database's integer holds, and never the default's 0.
+        Self { revision: Revision(0), tag: RandomState::new().hash_one(0) >> 1 | 1 }
+    }
+
+    /// The state after one more commit.
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self { revision: Revision(self.revision.0 + 1), ..Self::first() }
+    }
+}
+
+/// Some records as of one revision.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The store's state when they were read.
+    pub cursor: Cursor,
+    /// The JSON for each key that was asked for; none if it is absent.
+    pub records: Vec<Option<String>>,
+}
+
+/// A record and its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its name.
+    pub key: Key,
+    /// Its content.
+    pub json: String,
+}
+
+/// What to commit. A key need not have been read. It may be in both lists, if its record was
+/// deleted and made anew, and is then reported as both.
+#[derive(Clone, Debug, Default)]
+pub struct Edits {
+    /// Records to remove, first.
+    pub deletes: Vec<Key>,
+    /// Records to write.
+    pub puts: Vec<Record>,
+}
+
+impl Edits {
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.deletes.is_empty() && self.puts.is_empty()
+    }
+
+    /// What to report once these edits are committed as `revision`.
+    pub fn changes(&self, revision: Revision) -> impl Iterator<Item = Change> {
+        let deletes = self.deletes.iter().map(|key| (key, true));
+        let puts = self.puts.iter().map(|record| (&record.key, false));
+        deletes.chain(puts).map(move |(key, deleted)| Change {
+            revision,
+            key: key.clone(),
+            deleted,
+        })
+    }
+}
+
+/// What one commit did to one record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// The commit.
+    pub revision: Revision,
+    /// The record.
+    pub key: Key,
+    /// Whether it was deleted, as opposed to put.
+    pub deleted: bool,
+}
+
+/// The answer of [`Backend::changes`].
+#[derive(Clone, Debug)]
+pub struct Changes {
+    /// The store's state now.
+    pub cursor: Cursor,
+    /// Every change up to that state, oldest first; none for a resync.
+    pub changes: Option<Vec<Change>>,
+}
+
+/// The key of a record that was read from a store. A name that rosterd would not have written,
+/// such as one that is not folded, is an error: no lookup could ever reach that record.
+pub fn stored_key(collection: &str, name: &str) -> Result<Key> {
+    let fault = |reason: &dyn std::fmt::Display| {
+        Error::unavailable(format!(
+            "the record {name:?} in {collection:?} needs a new name: {reason}"
+        ))
+    };
+    match Key::new(collection, name) {
+        Ok(key) if key.name() == name => Ok(key),
+        Ok(key) => Err(fault(&format_args!("{:?}", key.name()))),
+        Err(error) => Err(fault(&error)),
+    }
+}

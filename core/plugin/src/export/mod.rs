@@ -1,0 +1,100 @@
+//! The plugin's edge of the ABI: what the export macros expand to. Not for plugin authors.
+#![allow(unsafe_code)]
+
+pub mod backend;
+pub mod convert;
+mod logger;
+pub mod protocol;
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+pub use rosterd_abi as abi;
+
+use crate::{Error, Result};
+
+/// Exports a [`Backend`](crate::Backend) for the URL scheme `name`: `export_backend!(redb, Redb)`.
+/// The library must be called `librosterd_<name>.so`.
+#[macro_export]
+macro_rules! export_backend {
+    ($name:ident, $backend:ty) => {
+        $crate::export_plugin!($name, {
+            static TABLE: ::std::sync::LazyLock<$crate::export::abi::backend::Backend1> =
+                ::std::sync::LazyLock::new($crate::export::backend::table::<$backend>);
+            &*TABLE
+        });
+    };
+}
+
+/// Exports a [`Protocol`](crate::Protocol) as the plugin `name`: `export_protocol!(resp, Resp)`.
+/// The library must be called `librosterd_<name>.so`. A `_` in the name is `-` to users.
+#[macro_export]
+macro_rules! export_protocol {
+    ($name:ident, $protocol:ty) => {
+        $crate::export_plugin!($name, {
+            struct Name;
+            impl $crate::export::protocol::Named for Name {
+                const NAME: &'static str = stringify!($name);
+            }
+            static TABLE: $crate::export::abi::protocol::Protocol1 =
+                $crate::export::protocol::table::<$protocol, Name>();
+            &TABLE
+        });
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_plugin {
+    ($name:ident, $table:expr) => {
+        /// The plugin's one symbol. A host that links the plugin in calls it by this name.
+        #[unsafe(export_name = concat!("rosterd_plugin_", stringify!($name)))]
+        pub extern "C" fn rosterd_plugin() -> *const $crate::export::abi::Header {
+            use $crate::export::abi;
+            unsafe extern "C" fn extension(name: abi::Bytes) -> abi::Extension {
+                let table = $table;
+                // SAFETY: the host lends the name for the time of this call.
+                abi::Extension::offer(unsafe { name.read() }, table).unwrap_or(abi::Extension::NONE)
+            }
+            static HEADER: abi::Header = abi::Header {
+                abi_version: abi::VERSION,
+                name: abi::Bytes::text(stringify!($name)),
+                extension,
+            };
+            &HEADER
+        }
+    };
+}
+
+/// Runs `call`, with a panic as an unavailable answer.
+pub fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(panicked(&*panic)))
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    Error::unavailable(format!("the plugin panicked: {text}"))
+}
+
+/// Drops the `T` behind a handle. A panic there is logged.
+unsafe extern "C" fn free<T>(handle: abi::Handle) {
+    let freed = guard(|| {
+        // SAFETY: the host hands each handle back once, when nothing uses it.
+        unsafe { handle.free::<T>() };
+        Ok(())
+    });
+    if let Err(error) = freed {
+        log::error!("{error}");
+    }
+}
+
+/// One of the host's tables, if the host is new enough to have it.
+fn host_table<T: abi::Table>(host: abi::host::Host) -> Option<&'static T> {
+    // SAFETY: the host's lookup takes any name.
+    let extension = unsafe { (host.extension)(abi::Bytes::text(T::NAME)) };
+    // SAFETY: a name stands for one frozen table, which lives as long as the process.
+    (extension.size == size_of::<T>()).then(|| unsafe { extension.table.cast::<T>().as_ref() })?
+}

@@ -1,0 +1,202 @@
+//! The tree, as a feature plugin reaches it.
+#![allow(unsafe_code)]
+
+use abi_stable::std_types::ROption;
+use rosterd_abi::{self as abi, Bytes, Handle, Sink, Slice, Status, host::Store1};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Answer, Error, Lookup, Node, Outcome, Path, Pattern, Result, Write, export::convert, json,
+};
+
+/// The tree, under the access rules of the plugin's listener. Its futures work on any runtime.
+#[derive(Clone, Copy)]
+pub struct Host {
+    pub(crate) context: Handle,
+    pub(crate) store: &'static Store1,
+    pub(crate) plugin: &'static str,
+}
+
+/// One page of what [`Host::find`] matched.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Matches {
+    /// The matches. There may be none on a page that is not the last.
+    pub matches: Vec<Match>,
+    /// What to pass for the next page; none at the end.
+    pub next: Option<Path>,
+}
+
+/// A path that matched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Match {
+    /// The path.
+    pub path: Path,
+    /// Whether it holds children rather than a value.
+    pub subtree: bool,
+}
+
+/// What a [`Watch`] saw. A path is a record, or the watched path if that lies below one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// It was written.
+    Changed(Path),
+    /// It was removed.
+    Deleted(Path),
+    /// Changes were missed: read again whatever matters.
+    Resync,
+}
+
+fn lend(path: &Path) -> Bytes {
+    Bytes::text(path.as_str())
+}
+
+fn name(item: &abi::host::Item) -> String {
+    String::from_utf8_lossy(&item.data).into_owned()
+}
+
+impl Host {
+    /// Hands a value to `read` if that needs no wait and no copy. If it does, or the path has
+    /// children, the result is none: ask [`Host::get`].
+    pub fn peek(&self, path: &Path, mut read: impl FnMut(&[u8])) -> Option<Lookup<()>> {
+        // SAFETY: the host lends the value for the time of this call.
+        let mut receive = |value: Bytes| read(unsafe { value.read() });
+        // SAFETY: the context is the host's own, and the arguments outlive the call.
+        match unsafe { (self.store.peek)(self.context, lend(path), Sink::new(&mut receive)) } {
+            Status::OK => Some(Lookup::Found(())),
+            Status::ABSENT => Some(Lookup::Absent),
+            _ => None,
+        }
+    }
+
+    /// The value or subtree at a path.
+    pub async fn get(&self, path: &Path) -> Answer<Node> {
+        // SAFETY: the context is the host's own, and the host copies the arguments.
+        let reply = unsafe { (self.store.get)(self.context, lend(path)) }.await;
+        convert::reply(reply)?.try_map(|reply| match reply.items.first() {
+            Some(item) if item.number == 0 => Ok(item.data.as_slice().into()),
+            Some(item) => json::parse(&item.data),
+            None => Err(Error::unavailable("the host's reply is empty")),
+        })
+    }
+
+    /// The subtree at a path, as a type of the plugin's own: see [`Node::decode`].
+    pub async fn read<T: DeserializeOwned>(&self, path: &Path) -> Answer<T> {
+        self.get(path).await?.try_map(|node| decode(&node, path))
+    }
+
+    /// The plugin's settings under `/config/<plugin>` as they are now. Reading them is a cache
+    /// hit, so read them where they are used. If there are none, `T` is read from an empty node.
+    pub async fn settings<T: DeserializeOwned>(&self) -> Result<T> {
+        let path = Path::new(["config", &self.plugin.replace('_', "-")])?;
+        decode(&self.get(&path).await?.found().unwrap_or_default(), &path)
+    }
+
+    /// The names of at most `limit` children that come after `after`; the first page is after `""`.
+    /// A page may be short; only an empty one is the end.
+    pub async fn list(&self, path: &Path, after: &str, limit: usize) -> Answer<Vec<String>> {
+        // SAFETY: as in `get`.
+        let reply =
+            unsafe { (self.store.list)(self.context, lend(path), Bytes::text(after), limit) };
+        Ok(convert::reply(reply.await)?.map(|reply| reply.items.iter().map(name).collect()))
+    }
+
+    /// A page of the paths that match `pattern` and, if given, hold `value`.
+    pub async fn find(
+        &self,
+        pattern: &Pattern,
+        value: Option<&[u8]>,
+        after: Option<&Path>,
+    ) -> Result<Matches> {
+        let (pattern, value) =
+            (Bytes::text(pattern.as_str()), ROption::from(value.map(Bytes::new)));
+        let after = after.map_or(Bytes::EMPTY, lend);
+        // SAFETY: as in `get`.
+        let reply = unsafe { (self.store.find)(self.context, pattern, value, after) }.await;
+        let reply = convert::success(reply)?;
+        let matches = reply.items.iter();
+        let matches =
+            matches.map(|m| Ok(Match { path: Path::parse(&m.data)?, subtree: m.number == 1 }));
+        let next = (!reply.text.is_empty()).then(|| reply.text.parse());
+        Ok(Matches { matches: matches.collect::<Result<_>>()?, next: next.transpose()? })
+    }
+
+    /// The total of the counters that match.
+    pub async fn sum(&self, pattern: &Pattern) -> Result<i64> {
+        Ok(self.sum_by(pattern, 0).await?.first().map_or(0, |total| total.1))
+    }
+
+    /// A total for each name that the `by`-th `*` matches, counted from 1.
+    pub async fn sum_by(&self, pattern: &Pattern, by: usize) -> Result<Vec<(String, i64)>> {
+        // SAFETY: as in `get`.
+        let reply = unsafe { (self.store.sum)(self.context, Bytes::text(pattern.as_str()), by) };
+        let reply = convert::success(reply.await)?;
+        Ok(reply.items.iter().map(|item| (name(item), item.number)).collect())
+    }
+
+    /// Queues an atomic write at once; the future gives its outcome.
+    pub fn write(&self, write: &Write) -> impl Future<Output = Result<Outcome>> + Send + use<> {
+        let reply = convert::lend_write(write, |steps| {
+            // SAFETY: as in `get`.
+            unsafe { (self.store.write)(self.context, Slice::new(steps)) }
+        });
+        async { convert::outcome(reply.await) }
+    }
+
+    /// Replaces the subtree at a path with a type of the plugin's own: see [`Node::encode`].
+    pub async fn put<T: Serialize + ?Sized>(&self, path: Path, value: &T) -> Result<()> {
+        self.write(&Write::new().replace(path, Node::encode(value)?)).await.map(drop)
+    }
+
+    /// Changes a counter and gives its new value. It is absent if the record is.
+    pub async fn add(&self, counter: Path, delta: i64) -> Answer<i64> {
+        Ok(self.write(&Write::new().add(counter, delta)).await?.number().into())
+    }
+
+    /// Subtracts from a counter and gives what is left; none if there was too little.
+    pub async fn take(&self, counter: Path, amount: i64) -> Result<Option<i64>> {
+        Ok(self.write(&Write::new().take(counter, amount)).await?.number())
+    }
+
+    /// Follows what any server commits at or below a path from now on.
+    pub async fn watch(&self, path: &Path) -> Result<Watch> {
+        // SAFETY: as in `get`.
+        let handle = unsafe { (self.store.watch)(self.context, lend(path)) };
+        let mut watch = Watch { handle, store: self.store };
+        convert::success(watch.reply().await)?;
+        Ok(watch)
+    }
+}
+
+fn decode<T: DeserializeOwned>(node: &Node, path: &Path) -> Result<T> {
+    node.decode().map_err(|error| Error::invalid(error).at(path))
+}
+
+/// The changes at or below a path, in commit order.
+pub struct Watch {
+    handle: Handle,
+    store: &'static Store1,
+}
+
+impl Watch {
+    async fn reply(&mut self) -> abi::host::Reply {
+        // SAFETY: the watch is open, and `&mut self` allows one future at a time.
+        unsafe { (self.store.next)(self.handle) }.await
+    }
+
+    /// Waits for the next change. Dropping the future loses none.
+    pub async fn next(&mut self) -> Event {
+        let reply = self.reply().await;
+        match reply.items.first().map(|item| (Path::parse(&item.data), item.number)) {
+            Some((Ok(path), 0)) => Event::Changed(path),
+            Some((Ok(path), _)) => Event::Deleted(path),
+            _ => Event::Resync,
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // SAFETY: the watch is open, and no future borrows it any more.
+        unsafe { (self.store.unwatch)(self.handle) }
+    }
+}

@@ -1,0 +1,27 @@
+//! The safe SDK for rosterd plugins: implement one trait, call one macro.
+//!
+//! | To write | Implement | Export with |
+//! |---|---|---|
+//! | a store for records | [`Backend`] | [`export_backend!`] |
+//! | a feature that clients reach by a socket | [`Protocol`] | [`export_protocol!`] |
+//!
+//! A feature reads and writes the tree through [`Host`]. Both kinds log with the `log` crate.
+
+mod answer;
+pub mod backend;
+#[doc(hidden)]
+pub mod export;
+mod host;
+pub mod protocol;
+mod tree;
+mod write;
+
+pub use answer::{Answer, Error, ErrorKind, Lookup, Result};
+pub use backend::Backend;
+pub use host::{Event, Host, Match, Matches, Watch};
+pub use protocol::Protocol;
+pub use tree::{
+    Children, FieldError, Key, Name, Node, Path, Pattern, Position, compare_names, json, limits,
+    list_index, parse_counter, parse_flag,
+};
+pub use write::{Declined, Outcome, Step, Write};

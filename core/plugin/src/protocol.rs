@@ -1,0 +1,101 @@
+//! The contract of a protocol: bytes in, bytes out. The host owns the sockets.
+
+use std::net::IpAddr;
+
+use serde::de::DeserializeOwned;
+
+use crate::{Host, Result};
+
+/// A feature that clients reach by a socket.
+///
+/// No method may block. The futures run in the host, so they cannot use an async runtime's timers
+/// or sockets; they can await [`Host`] and channels.
+pub trait Protocol: Send + Sync + Sized + 'static {
+    /// The plugin's keys in the configuration file. With `#[serde(deny_unknown_fields)]`, a
+    /// mistyped key is an error that gives its line.
+    type Settings: DeserializeOwned;
+    /// What is remembered about one client.
+    type Connection: Send + Default;
+
+    /// Starts an instance for one listener.
+    fn start(host: Host, settings: Self::Settings, listener: Listener) -> Result<Self>;
+
+    /// A client connected, over TCP if `peer` is known. Any greeting goes to `out`.
+    fn connect(&self, _peer: Option<IpAddr>, _out: &mut Vec<u8>) -> Self::Connection {
+        Self::Connection::default()
+    }
+
+    /// Finds the end of the request at the start of `input`. After [`Frame::Incomplete`], the same
+    /// input comes again with more behind it.
+    fn frame(&self, connection: &mut Self::Connection, input: &[u8]) -> Frame;
+
+    /// Answers one request.
+    fn answer(
+        &self,
+        connection: &mut Self::Connection,
+        request: &[u8],
+        out: &mut Vec<u8>,
+    ) -> impl Future<Output = Flow> + Send;
+
+    /// Says "try later" in place of an answer that panicked.
+    fn unavailable(&self, _out: &mut Vec<u8>) -> Flow {
+        Flow::Close
+    }
+
+    /// Whether `request` may begin while replies that `answer` put off are still owed.
+    fn overlaps(&self, _connection: &Self::Connection, _request: &[u8]) -> bool {
+        false
+    }
+
+    /// Sends the replies that `answer` put off, so that pipelined writes can share a commit.
+    fn settle(
+        &self,
+        _connection: &mut Self::Connection,
+        _out: &mut Vec<u8>,
+    ) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Whether the client is waiting for [`Protocol::announce`].
+    fn announces(&self, _connection: &Self::Connection) -> bool {
+        false
+    }
+
+    /// Waits for something to send unasked. The future is dropped when input arrives.
+    fn announce(
+        &self,
+        _connection: &mut Self::Connection,
+        _out: &mut Vec<u8>,
+    ) -> impl Future<Output = Flow> + Send {
+        std::future::pending()
+    }
+}
+
+/// The kind of socket that an instance serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listener {
+    /// A unix socket, which its file mode guards.
+    Unix,
+    /// A TCP port, which any local user can reach.
+    Tcp,
+}
+
+/// What is at the start of the input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A request of this many bytes.
+    Request(usize),
+    /// The start of a request.
+    Incomplete,
+    /// No request: send these bytes and close.
+    Broken(Vec<u8>),
+}
+
+/// What becomes of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// It stays open.
+    Continue,
+    /// It closes once the output is sent.
+    Close,
+}

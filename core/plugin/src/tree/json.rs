@@ -1,0 +1,129 @@
+//! Nodes as JSON. Values are written as strings; on input, a number, `true`, `false` or `null`
+//! is the text that was typed. Bytes that are not UTF-8 are `{"": "<base64>"}`.
+
+use std::collections::btree_map::Entry;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiter::{Jiter, JiterError, LinePosition, Peek};
+use serde::{Serialize, Serializer};
+
+use super::{Children, Name, Node, limits, name, path::too_deep};
+use crate::{Error, Result};
+
+/// Reads one JSON text. An error gives the line and column.
+pub fn parse(json: &[u8]) -> Result<Node> {
+    let mut reader = Reader(Jiter::new(json));
+    let read = |reader: &mut Reader| {
+        let peek = reader.0.peek()?;
+        let node = reader.node(peek, 0)?;
+        reader.0.finish()?;
+        Ok(node)
+    };
+    read(&mut reader).map_err(|Fault { index, reason }| {
+        let LinePosition { line, column } = LinePosition::find(json, index);
+        let line = if line > 1 { format!("line {line}, ") } else { String::new() };
+        Error::invalid(format!("bad JSON at {line}column {column}: {reason}"))
+    })
+}
+
+/// Writes a node on one line.
+pub fn to_string(node: &Node) -> String {
+    serde_json::to_string(node)
+        .expect("a node has only text for keys, and a string takes any length")
+}
+
+/// Writes the record at `place` as it is stored, if it is within the limit.
+pub fn record(node: &Node, place: impl std::fmt::Display) -> Result<String> {
+    let json = to_string(node);
+    let (size, limit) = (json.len(), limits::RECORD >> 20);
+    if size > limits::RECORD {
+        let reason =
+            format!("{place} would be {size} bytes, over the limit of {limit} MiB a record");
+        return Err(Error::invalid(reason));
+    }
+    Ok(json)
+}
+
+struct Fault {
+    index: usize,
+    reason: String,
+}
+
+impl From<JiterError> for Fault {
+    fn from(error: JiterError) -> Self {
+        Self { index: error.index, reason: error.error_type.to_string() }
+    }
+}
+
+struct Reader<'a>(Jiter<'a>);
+
+impl Reader<'_> {
+    fn fault(&self, reason: impl ToString) -> Fault {
+        Fault { index: self.0.current_index(), reason: reason.to_string() }
+    }
+
+    fn node(&mut self, peek: Peek, depth: usize) -> Result<Node, Fault> {
+        if depth > limits::DEPTH {
+            return Err(self.fault(too_deep()));
+        }
+        match peek {
+            Peek::String => Ok(self.0.known_str()?.into()),
+            Peek::Object => self.object(depth),
+            Peek::Array => {
+                let mut items = Vec::new();
+                let mut next = self.0.known_array()?;
+                while let Some(peek) = next {
+                    items.push(self.node(peek, depth + 1)?);
+                    next = self.0.array_step()?;
+                }
+                Ok(Node::list(items))
+            }
+            _ => {
+                let start = self.0.current_index();
+                self.0.known_skip(peek)?;
+                Ok(self.0.slice_to_current(start).into())
+            }
+        }
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Node, Fault> {
+        let mut next = self.0.known_object()?.map(Name::new);
+        if next.as_deref() == Some("") {
+            let bytes = BASE64_STANDARD.decode(self.0.next_str()?);
+            return match (bytes, self.0.next_key()?) {
+                (Ok(bytes), None) => Ok(bytes.into()),
+                _ => Err(self.fault(r#"an empty name must be {"": "<base64>"}"#)),
+            };
+        }
+        let mut children = Children::new();
+        while let Some(name) = next {
+            name::check(&name).map_err(|error| self.fault(error))?;
+            match children.entry(name) {
+                Entry::Occupied(twin) => {
+                    return Err(self.fault(format!("{:?} is given twice", twin.key())));
+                }
+                Entry::Vacant(slot) => {
+                    let peek = self.0.peek()?;
+                    slot.insert(self.node(peek, depth + 1)?);
+                }
+            }
+            next = self.0.next_key()?.map(Name::new);
+        }
+        Ok(children.into())
+    }
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Some(value) = self.value() {
+            match str::from_utf8(value) {
+                Ok(text) => serializer.serialize_str(text),
+                Err(_) => serializer.collect_map([("", BASE64_STANDARD.encode(value))]),
+            }
+        } else if let Some(items) = self.items() {
+            serializer.collect_seq(items)
+        } else {
+            serializer.collect_map(self.ordered())
+        }
+    }
+}

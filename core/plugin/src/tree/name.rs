@@ -1,0 +1,93 @@
+//! Names, how they fold and sort, and the pair of them that names a record.
+
+use std::{borrow::Cow, cmp::Ordering, fmt};
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Path, limits};
+use crate::{Error, Result};
+
+/// The name of a child. Short ones need no allocation.
+pub type Name = compact_str::CompactString;
+
+/// The collections whose record names are folded.
+const FOLDED: [&str; 4] = ["users", "groups", "domains", "aliases"];
+
+/// Refuses what cannot be a name. With no control characters in it, a name is always one line.
+pub(super) fn check(name: &str) -> Result<()> {
+    if name.is_empty() {
+        Err(Error::invalid("a name cannot be empty"))
+    } else if name.len() > limits::NAME {
+        let (length, limit) = (name.len(), limits::NAME);
+        Err(Error::invalid(format!("a name of {length} bytes is over the limit of {limit}")))
+    } else if name.chars().any(char::is_control) {
+        Err(Error::invalid(format!("the name {name:?} has a control character")))
+    } else {
+        Ok(())
+    }
+}
+
+/// The form in which a record of `collection` is named.
+pub(super) fn fold<'a>(collection: &str, name: &'a str) -> Cow<'a, str> {
+    let plain = name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if plain || !FOLDED.contains(&collection) {
+        return name.into();
+    }
+    name.nfc().collect::<String>().to_lowercase().nfc().collect::<String>().into()
+}
+
+/// The number of a list item: a name such as `1` or `42`, but not `0` or `007`.
+pub fn list_index(name: &str) -> Option<u64> {
+    matches!(name.as_bytes().first(), Some(b'1'..=b'9')).then(|| name.parse().ok())?
+}
+
+/// The order in which the children of a node are shown: list items by number, then the rest by bytes.
+pub fn compare_names(a: &str, b: &str) -> Ordering {
+    match (list_index(a), list_index(b)) {
+        (Some(a), Some(b)) => a.cmp(&b),
+        (Some(_), None) => Ordering::Less,
+        (None, Some(_)) => Ordering::Greater,
+        (None, None) => a.cmp(b),
+    }
+}
+
+/// The name of a record: valid and folded once built. Keys sort by bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub(super) collection: Name,
+    pub(super) name: Name,
+}
+
+impl Key {
+    /// Checks both names and folds the second if its collection asks for that.
+    pub fn new(collection: &str, name: &str) -> Result<Self> {
+        check(collection)?;
+        let name = fold(collection, name);
+        check(&name)?;
+        Ok(Self { collection: collection.into(), name: name.into() })
+    }
+
+    /// The collection, such as `users`.
+    pub fn collection(&self) -> &str {
+        &self.collection
+    }
+
+    /// The name within the collection.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The record's path.
+    pub fn path(&self) -> Path {
+        let mut path = Path::root();
+        path.push_checked(&self.collection);
+        path.push_checked(&self.name);
+        path
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path().fmt(f)
+    }
+}
