@@ -1,6 +1,13 @@
 //! The contract of a backend: a few blocking calls on whole records.
 
-use std::{path::PathBuf, sync::Arc, time::Instant};
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
 
 use crate::{Answer, Error, Key, Result};
 
@@ -76,6 +83,23 @@ impl Open {
             file => Ok(self.folder.join(file)),
         }
     }
+}
+
+/// Creates the file of a new store, empty. It is mode 0600 and belongs to its folder's owner, so
+/// that a command run by root cannot lock a server out. Says whether the file is new.
+pub fn create_file(path: &Path) -> io::Result<bool> {
+    let file = match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
+        file => file?,
+    };
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = File::open(folder.unwrap_or(Path::new(".")))?;
+    let owner = folder.metadata()?;
+    if file.metadata()?.uid() == 0 && owner.uid() != 0 {
+        fchown(&file, Some(owner.uid()), Some(owner.gid()))?;
+    }
+    folder.sync_all()?;
+    Ok(true)
 }
 
 /// The number of a commit.

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// assert_eq!(path.to_string(), "/users/john~1doe/home");
 /// # Ok::<(), rosterd_plugin::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path {
     pointer: String,
     depth: usize,
