@@ -1,1 +1,16 @@
-//! x
+//! The host: configuration, plugin loading, listeners and the life of a server.
+
+mod abi;
+mod config;
+mod connection;
+mod listener;
+pub mod logging;
+mod plugins;
+mod serve;
+mod state;
+mod stores;
+
+pub use config::Config;
+pub use plugins::{Entry, Plugin, Plugins};
+pub use serve::{check, serve};
+pub use stores::{Create, open_backend, open_store, redact};

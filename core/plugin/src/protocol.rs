@@ -99,3 +99,15 @@ pub enum Flow {
     /// It closes once the output is sent.
     Close,
 }
+
+impl Frame {
+    /// Frames a request that is one line of at most 64 KiB, its line feed included.
+    pub fn line(input: &[u8]) -> Self {
+        const LIMIT: usize = 64 << 10;
+        match input.iter().take(LIMIT).position(|&byte| byte == b'\n') {
+            Some(end) => Self::Request(end + 1),
+            None if input.len() < LIMIT => Self::Incomplete,
+            None => Self::Broken(Vec::new()),
+        }
+    }
+}

@@ -1,1 +1,173 @@
-//! x
+//! The `resp` plugin: the tree over the Redis protocol, with paths for keys.
+
+mod connection;
+mod glob;
+mod read;
+mod reply;
+mod request;
+mod scan;
+mod subscribe;
+mod write;
+
+use std::net::IpAddr;
+
+use reply::Reply;
+use request::{Args, Framer};
+use rosterd_plugin::{
+    Error, Host, Protocol, Result,
+    protocol::{Flow, Frame, Listener},
+};
+use serde::Deserialize;
+
+rosterd_plugin::export_protocol!(resp, Resp);
+
+/// The keys of a `resp` entry in the configuration file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// What clients must send with `AUTH`.
+    token: Option<String>,
+}
+
+/// One listener.
+pub struct Resp {
+    host: Host,
+    token: Option<String>,
+    cursors: scan::Cursors,
+}
+
+/// One client.
+#[derive(Default)]
+pub struct Connection {
+    framer: Framer,
+    client: Client,
+}
+
+#[derive(Default)]
+struct Client {
+    authenticated: bool,
+    resp3: bool,
+    name: Vec<u8>,
+    owed: write::Owed,
+    /// The writes since `MULTI`.
+    transaction: Option<write::Transaction>,
+    subscriptions: subscribe::Subscriptions,
+}
+
+impl Protocol for Resp {
+    type Settings = Settings;
+    type Connection = Connection;
+
+    fn start(host: Host, Settings { token }: Settings, listener: Listener) -> Result<Self> {
+        if listener == Listener::Tcp && token.is_none() {
+            return Err(Error::invalid(
+                "a TCP listener needs a `token`, which clients send with AUTH",
+            ));
+        }
+        Ok(Self { host, token, cursors: scan::Cursors::default() })
+    }
+
+    fn connect(&self, _: Option<IpAddr>, _: &mut Vec<u8>) -> Connection {
+        let client = Client { authenticated: self.token.is_none(), ..Client::default() };
+        Connection { client, ..Connection::default() }
+    }
+
+    fn frame(&self, connection: &mut Connection, input: &[u8]) -> Frame {
+        let limit =
+            if connection.client.authenticated { request::MAX_SIZE } else { request::MAX_LINE };
+        connection.framer.frame(input, limit)
+    }
+
+    fn overlaps(&self, connection: &Connection, request: &[u8]) -> bool {
+        connection.client.owed.can_take(&connection.framer.args(request))
+    }
+
+    async fn answer(&self, connection: &mut Connection, request: &[u8], out: &mut Vec<u8>) -> Flow {
+        let (args, client) = (connection.framer.args(request), &mut connection.client);
+        let mut reply = Reply::new(out, client.resp3);
+        if args.is_empty() {
+            return Flow::Continue;
+        }
+        let name = args.command();
+        if name.as_bytes() == b"QUIT" {
+            reply.ok();
+            return Flow::Close;
+        }
+        if let Err(error) = self.run(name.as_bytes(), &args, client, &mut reply).await {
+            client.transaction.iter_mut().for_each(write::Transaction::abort);
+            reply.error(&error);
+        }
+        Flow::Continue
+    }
+
+    async fn settle(&self, connection: &mut Connection, out: &mut Vec<u8>) {
+        connection.client.owed.settle(&mut Reply::new(out, connection.client.resp3)).await;
+    }
+
+    fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
+        Reply::new(out, false).error(&Error::unavailable("the request failed; the log says why"));
+        Flow::Continue
+    }
+
+    fn announces(&self, connection: &Connection) -> bool {
+        !connection.client.subscriptions.is_empty()
+    }
+
+    async fn announce(
+        &self,
+        Connection { client, .. }: &mut Connection,
+        out: &mut Vec<u8>,
+    ) -> Flow {
+        client.subscriptions.announce(&mut Reply::new(out, client.resp3)).await;
+        Flow::Continue
+    }
+}
+
+impl Resp {
+    async fn run(
+        &self,
+        name: &[u8],
+        args: &Args<'_>,
+        client: &mut Client,
+        reply: &mut Reply<'_>,
+    ) -> Result<()> {
+        match name {
+            b"AUTH" => self.auth(args, client, reply),
+            b"HELLO" => self.hello(args, client, reply),
+            _ if !client.authenticated => {
+                reply.refusal("NOAUTH Authentication required.");
+                Ok(())
+            }
+            b"MULTI" | b"EXEC" | b"DISCARD" => self.transact(name, client, reply).await,
+            _ if write::is_write(name) => self.write(name, args, client, reply),
+            _ if client.transaction.is_some() => {
+                Err(Error::invalid("only writes can stand between MULTI and EXEC"))
+            }
+            b"GET" if self.get_cached(args, reply) => Ok(()),
+            // Boxed, so that the state of the commands that wait is not carried by every request.
+            _ => Box::pin(self.run_slow(name, args, client, reply)).await,
+        }
+    }
+
+    async fn run_slow(
+        &self,
+        name: &[u8],
+        args: &Args<'_>,
+        client: &mut Client,
+        reply: &mut Reply<'_>,
+    ) -> Result<()> {
+        match name {
+            b"GET" => self.get(args, reply).await,
+            b"MGET" => self.mget(args, reply).await,
+            b"EXISTS" => self.exists(args, reply).await,
+            b"TYPE" => self.kind(args, reply).await,
+            b"TREE.GET" => self.tree_get(args, reply).await,
+            b"TREE.LS" => self.tree_ls(args, reply).await,
+            b"TREE.SUM" => self.tree_sum(args, reply).await,
+            b"SCAN" => self.scan(args, reply).await,
+            b"PSUBSCRIBE" => client.subscriptions.subscribe(&self.host, args, reply).await,
+            b"PUNSUBSCRIBE" => client.subscriptions.unsubscribe(args, reply),
+            _ => connection::housekeeping(name, args, client, reply),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The command line's grammar and help.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use rosterd_plugin::{Path, Pattern};
+
+use crate::import;
+
+/// The account and settings store for FTP and mail servers.
+#[derive(Parser)]
+#[command(
+    name = "rosterd",
+    version,
+    after_help = "\
+A path is a JSON Pointer: /<collection>/<record>/<field>/... Write / inside a name as ~1, and ~ as ~0.
+
+Examples:
+  rosterd set /users/john/fullname 'John Doe'
+  rosterd add /users/john/credits/global 1024
+  rosterd get /users/john
+  rosterd serve
+
+Exit status: 0 yes, 1 no, 2 bad input, 74 a write whose outcome is unknown, 75 unavailable."
+)]
+pub struct Cli {
+    /// The configuration [default: $ROSTERD_CONFIG, ./rosterd.yaml, /etc/rosterd/rosterd.yaml]
+    #[arg(long, short, global = true, value_name = "FILE", conflicts_with = "store")]
+    pub config: Option<PathBuf>,
+    /// Use this store and no configuration, as in sqlite:roster.db
+    #[arg(long, short, global = true, value_name = "URL")]
+    pub store: Option<String>,
+    /// Look for plugins here first
+    #[arg(long, global = true, value_name = "DIR", env = "ROSTERD_PLUGIN_DIR", value_hint = ValueHint::DirPath)]
+    pub plugin_dir: Vec<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Read(Read),
+    #[command(flatten)]
+    Change(Change),
+    /// Check a whole file, then write its records
+    #[command(
+        after_help = "Examples:\n  rosterd import backup.jsonl\n  zcat backup.jsonl.gz | rosterd import -"
+    )]
+    Import(import::Options),
+    /// Copy every record from one store to another
+    #[command(
+        after_help = "Examples:\n  rosterd copy yaml:users.yaml sqlite:roster.db\n  rosterd copy sqlite:roster.db mysql://roster@db/roster --follow"
+    )]
+    Copy(Copy),
+    /// List or test plugins
+    #[command(subcommand)]
+    Plugin(Plugin),
+    /// Run the server until SIGTERM
+    #[command(
+        after_help = "Examples:\n  rosterd serve\n  rosterd --config /etc/rosterd/rosterd.yaml serve"
+    )]
+    Serve,
+    /// Check the configuration, the plugins and the stores
+    #[command(after_help = "Example:\n  rosterd --config new.yaml check")]
+    Check,
+    /// Print a shell's completions
+    #[command(
+        after_help = "Example:\n  rosterd completions bash > ~/.local/share/bash-completion/completions/rosterd"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Read {
+    /// Print a value, or a subtree as YAML
+    #[command(
+        after_help = "Examples:\n  rosterd get /users/john/fullname\n  rosterd get /users/john --json"
+    )]
+    Get {
+        path: Path,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the children of a path, one a line
+    #[command(after_help = "Example:\n  rosterd ls /users")]
+    Ls {
+        #[arg(default_value = "/")]
+        path: Path,
+    },
+    /// Total the counters that match: * is one name, ** any depth
+    #[command(
+        after_help = "Examples:\n  rosterd sum '/users/*/credits/global'\n  rosterd sum '/users/*/stats/global/2007/*/filesuploaded' --by 2"
+    )]
+    Sum {
+        pattern: Pattern,
+        /// Give a total for each name that the K-th * matches
+        #[arg(long, value_name = "K")]
+        by: Option<usize>,
+    },
+    /// Print the paths that match: * is one name, ** any depth
+    #[command(
+        after_help = "Examples:\n  rosterd find '/users/*/disabled'\n  rosterd find '/users/*/groups/*' staff"
+    )]
+    Find {
+        pattern: Pattern,
+        /// Only those that hold this value
+        #[arg(allow_negative_numbers = true)]
+        value: Option<OsString>,
+    },
+    /// Print changes as they commit, from any instance, as JSON Lines
+    #[command(after_help = "Example:\n  rosterd watch /users/john/credits")]
+    Watch {
+        #[arg(default_value = "/")]
+        path: Path,
+    },
+    /// Print records as JSON Lines
+    #[command(after_help = "Examples:\n  rosterd export > backup.jsonl\n  rosterd export /users")]
+    Export {
+        /// One collection or record
+        #[arg(default_value = "/")]
+        path: Path,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Change {
+    /// Write a value, or replace a subtree; a last name - appends to a list
+    #[command(after_help = "\
+Examples:
+  rosterd set /users/john/fullname 'John Doe'
+  rosterd set /users/john/publickeys/- --stdin < key.pub
+  rosterd set /users/john/quota --json '{\"bytes\": 1073741824}'
+  rosterd set /users/john/home /srv/new --if /srv/old")]
+    Set(Set),
+    /// Remove a subtree
+    #[command(after_help = "Example:\n  rosterd del /users/john/quota")]
+    Del { path: Path },
+    /// Move a subtree to a path that does not exist
+    #[command(after_help = "Example:\n  rosterd mv /users/john /users/jack")]
+    Mv { from: Path, to: Path },
+    /// Change a counter in a record that exists, and print it
+    #[command(after_help = "Example:\n  rosterd add /users/john/credits/global -512")]
+    Add {
+        path: Path,
+        #[arg(allow_negative_numbers = true)]
+        delta: i64,
+    },
+    /// Subtract from a counter if it stays at or above 0, and print it
+    #[command(
+        after_help = "Example:\n  rosterd take /users/john/credits/global 512 || echo 'too few'"
+    )]
+    Take {
+        path: Path,
+        #[arg(allow_negative_numbers = true, value_name = "N")]
+        amount: i64,
+    },
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("content").required(true))]
+pub struct Set {
+    pub path: Path,
+    #[arg(group = "content", allow_negative_numbers = true)]
+    pub value: Option<OsString>,
+    /// Take the value from standard input, byte for byte
+    #[arg(long, group = "content")]
+    pub stdin: bool,
+    /// Replace the subtree with this; - reads standard input
+    #[arg(long, group = "content", allow_negative_numbers = true)]
+    pub json: Option<OsString>,
+    /// Write only if the path holds this value
+    #[arg(long = "if", value_name = "OLD", allow_hyphen_values = true)]
+    pub old: Option<OsString>,
+}
+
+#[derive(Args)]
+pub struct Copy {
+    /// The URL of the store to read
+    pub from: String,
+    /// The URL of the store to write
+    pub to: String,
+    /// Go on applying changes; SIGINT or SIGTERM catches up once more and ends
+    #[arg(long)]
+    pub follow: bool,
+    /// Remove the records that FROM does not have
+    #[arg(long)]
+    pub delete: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// Show each plugin, what it offers and where it comes from
+    List,
+    /// Run the conformance suite on a store that is new or empty
+    #[command(
+        after_help = "Example:\n  rosterd --plugin-dir target/release plugin test redb:scratch.redb"
+    )]
+    Test { url: String },
+}

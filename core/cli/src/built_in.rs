@@ -1,0 +1,14 @@
+//! The plugins that are linked in. They go through the same tables as those that are loaded.
+
+use rosterd_host::Entry;
+
+#[cfg(feature = "built-in")]
+pub const PLUGINS: &[Entry] = &[
+    // Backends
+    rosterd_sqlite::rosterd_plugin,
+    // Features
+    rosterd_resp::rosterd_plugin,
+];
+
+#[cfg(not(feature = "built-in"))]
+pub const PLUGINS: &[Entry] = &[];

@@ -1,0 +1,56 @@
+//! How a command ends: its message and its exit status.
+
+use std::{
+    io::{self, BufWriter, StdoutLock},
+    process::ExitCode,
+};
+
+use rosterd_plugin::{Error, ErrorKind, Path};
+
+/// Standard output.
+pub type Out = BufWriter<StdoutLock<'static>>;
+
+pub type Ended<T = ()> = Result<T, Stop>;
+
+/// Why a command did not say yes.
+pub enum Stop {
+    /// The answer is no, for this reason.
+    No(String),
+    Failed(Error),
+    /// Whoever reads the output has had enough.
+    OutputClosed,
+}
+
+pub fn absent(path: &Path) -> Stop {
+    Stop::No(format!("{path} is absent"))
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::OutputClosed
+        } else {
+            Self::Failed(error.into())
+        }
+    }
+}
+
+pub fn report(ended: Ended) -> ExitCode {
+    let (status, message) = match ended {
+        Ok(()) | Err(Stop::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Stop::No(reason)) => (1, reason),
+        Err(Stop::Failed(error)) => match error.kind() {
+            ErrorKind::Invalid | ErrorKind::Denied => (2, error.to_string()),
+            ErrorKind::Unknown => (74, format!("the write's outcome is unknown: {error}")),
+            ErrorKind::Unavailable => (75, format!("unavailable: {error}")),
+        },
+    };
+    log::error!("{message}");
+    status.into()
+}

@@ -1,0 +1,121 @@
+//! Checked records, kept in unnamed temporary files so that memory does not grow with the input.
+
+use std::{
+    fs::File,
+    hash::BuildHasher,
+    io::{BufRead, BufReader, BufWriter, Read, Seek, Write},
+};
+
+use foldhash::quality::RandomState;
+use rosterd_plugin::{Error, Key, Node, Result, backend::Record, json};
+
+/// Keys are spread over this many files by their hash, and each is searched for twins by itself.
+const BUCKETS: usize = 128;
+
+pub struct Spool {
+    /// A line for each record: its line in the input, collection, name, name as written, and JSON.
+    records: BufWriter<File>,
+    length: u64,
+    count: u64,
+    /// For each record, its key's hash and its offset in `records`.
+    buckets: Vec<BufWriter<File>>,
+    hasher: RandomState,
+}
+
+fn temporary(buffer: usize) -> Result<BufWriter<File>> {
+    let file = tempfile::tempfile()
+        .map_err(|error| Error::from(error).at("cannot make a file in $TMPDIR"))?;
+    Ok(BufWriter::with_capacity(buffer, file))
+}
+
+fn reread(file: &mut BufWriter<File>, from: u64) -> Result<BufReader<&File>> {
+    file.seek(std::io::SeekFrom::Start(from))?;
+    Ok(BufReader::new(file.get_ref()))
+}
+
+fn columns(line: &str) -> [&str; 5] {
+    let mut columns = line.splitn(5, '\t');
+    std::array::from_fn(|_| columns.next().unwrap_or_default())
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        let buckets = (0..BUCKETS).map(|_| temporary(4096)).collect::<Result<_>>()?;
+        Ok(Self {
+            records: temporary(64 << 10)?,
+            length: 0,
+            count: 0,
+            buckets,
+            hasher: RandomState::default(),
+        })
+    }
+
+    pub fn records(&self) -> u64 {
+        self.count
+    }
+
+    /// Checks a record against the limits, and keeps it.
+    pub fn push(&mut self, line: u64, written: &str, key: &Key, node: &Node) -> Result<()> {
+        node.check(2)?;
+        let text = format!(
+            "{line}\t{}\t{}\t{written:?}\t{}\n",
+            key.collection(),
+            key.name(),
+            json::record(node, key)?
+        );
+        let hash = self.hasher.hash_one(key);
+        let entry = (u128::from(hash) << 64 | u128::from(self.length)).to_le_bytes();
+        let kept = self
+            .records
+            .write_all(text.as_bytes())
+            .and_then(|()| self.buckets[hash as usize % BUCKETS].write_all(&entry));
+        kept.map_err(|error| Error::from(error).at("cannot write to $TMPDIR"))?;
+        (self.length, self.count) = (self.length + text.len() as u64, self.count + 1);
+        Ok(())
+    }
+
+    /// Refuses two records that have, or fold to, one name.
+    pub fn refuse_twins(&mut self) -> Result<()> {
+        let mut bytes = Vec::new();
+        for bucket in &mut self.buckets {
+            bytes.clear();
+            reread(bucket, 0)?.read_to_end(&mut bytes)?;
+            let mut entries: Vec<_> =
+                bytes.as_chunks().0.iter().map(|entry| u128::from_le_bytes(*entry)).collect();
+            entries.sort_unstable();
+            for alike in entries.chunk_by(|a, b| a >> 64 == b >> 64).filter(|alike| alike.len() > 1)
+            {
+                let mut earlier = Vec::<String>::new();
+                for &entry in alike {
+                    let line = reread(&mut self.records, entry as u64)?
+                        .lines()
+                        .next()
+                        .transpose()?
+                        .unwrap_or_default();
+                    let [number, collection, name, written, _] = columns(&line);
+                    if let Some([first, .., as_first, _]) = earlier
+                        .iter()
+                        .map(|line| columns(line))
+                        .find(|c| c[1..3] == [collection, name])
+                    {
+                        return Err(Error::invalid(format!(
+                            "line {number}: {written} is the same record as {as_first} on line {first}"
+                        )));
+                    }
+                    earlier.push(line);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn into_records(self) -> Result<impl Iterator<Item = Result<Record>>> {
+        let mut file = self.records.into_inner().map_err(|error| error.into_error())?;
+        file.rewind()?;
+        Ok(BufReader::with_capacity(64 << 10, file).lines().map(|line| {
+            let line = line?;
+            let [_, collection, name, _, json] = columns(&line);
+            Ok(Record { key: Key::new(collection, name)?, json: json.to_owned() })
+        }))
+    }
+}

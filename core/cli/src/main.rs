@@ -1,0 +1,72 @@
+//! The `rosterd` command.
+
+mod args;
+mod batches;
+mod built_in;
+mod change;
+mod copy;
+mod exit;
+mod import;
+mod inspect;
+mod progress;
+mod read;
+
+use std::{
+    io::{BufWriter, Write},
+    process::ExitCode,
+};
+
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use exit::{Ended, Out};
+use rosterd_host::{Config, Create, Plugins};
+use rosterd_store::Store;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    rosterd_host::logging::init(matches!(cli.command, Command::Serve));
+    let mut out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
+    let ended = run(cli, &mut out);
+    let flushed = out.flush();
+    exit::report(ended.and(flushed.map_err(Into::into)))
+}
+
+fn run(cli: Cli, out: &mut Out) -> Ended {
+    if let Command::Completions { shell } = cli.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Cli::command(), "rosterd", &mut script);
+        return Ok(out.write_all(&script)?);
+    }
+    let config = match (&cli.config, &cli.store) {
+        (Some(file), _) => Config::read(file)?,
+        (_, Some(url)) => Config::for_store(url),
+        _ => Config::find()?,
+    };
+    let plugins =
+        Plugins::new(built_in::PLUGINS, [cli.plugin_dir, config.plugin_dirs.clone()].concat());
+    let open = |create| rosterd_host::open_store(&config, &plugins, create);
+    match cli.command {
+        Command::Read(read) => {
+            with_store(open(Create::Never)?, async |store| read::run(read, store, out).await)
+        }
+        Command::Change(change) => with_store(open(Create::IfMissing)?, async |store| {
+            change::run(change, store, out).await
+        }),
+        Command::Import(options) => {
+            with_store(open(Create::IfMissing)?, async |store| import::run(&options, store).await)
+        }
+        Command::Copy(options) => copy::run(&options, &plugins),
+        Command::Plugin(args::Plugin::List) => inspect::list_plugins(&plugins, out),
+        Command::Plugin(args::Plugin::Test { url }) => inspect::test_backend(&plugins, &url, out),
+        Command::Serve => Ok(rosterd_host::serve(&config, &plugins)?),
+        Command::Check => inspect::check(&config, &plugins, out),
+        Command::Completions { .. } => Ok(()),
+    }
+}
+
+/// Runs a command on a store, and closes the store.
+fn with_store(store: Store, command: impl AsyncFnOnce(&Store) -> Ended) -> Ended {
+    let ended = futures_executor::block_on(command(&store));
+    store.close();
+    ended
+}

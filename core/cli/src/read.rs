@@ -1,0 +1,172 @@
+//! The commands that read. Whatever may be large is printed a page at a time.
+
+use std::{
+    io::{IsTerminal, Write},
+    os::unix::ffi::OsStrExt,
+};
+
+use rosterd_plugin::{Error, Event, Key, Lookup, Node, Path, Pattern, json};
+use rosterd_store::Store;
+use serde::Serialize;
+
+use crate::{
+    args::Read,
+    exit::{Ended, Out, Stop, absent},
+    progress,
+};
+
+pub async fn run(command: Read, store: &Store, out: &mut Out) -> Ended {
+    match command {
+        Read::Get { path, json } if path.depth() < 2 => get_records(store, &path, json, out).await,
+        Read::Get { path, json } => {
+            let node = store.get(&path).await?.found().ok_or_else(|| absent(&path))?;
+            match node.value() {
+                _ if json => writeln!(out, "{}", json::to_string(&node)),
+                Some(value) => out.write_all(value).and_then(|()| writeln!(out)),
+                None => out.write_all(yaml(&node)?.as_bytes()),
+            }
+            .map_err(Into::into)
+        }
+        Read::Ls { path } => list(store, &path, out).await,
+        Read::Sum { pattern, by } => {
+            store.sum(&pattern, by).await?.iter().try_for_each(|(name, total)| {
+                Ok(if by.is_some() {
+                    writeln!(out, "{name}\t{total}")
+                } else {
+                    writeln!(out, "{total}")
+                }?)
+            })
+        }
+        Read::Find { pattern, value } => {
+            find(store, &pattern, value.as_deref().map(OsStrExt::as_bytes), out).await
+        }
+        Read::Watch { path } => watch(store, &path, out).await,
+        Read::Export { path } => export(store, &path, out).await,
+    }
+}
+
+fn yaml(value: &impl Serialize) -> Ended<String> {
+    Ok(yaml_serde::to_string(value).map_err(Error::invalid)?)
+}
+
+fn quoted(text: &str) -> String {
+    json::to_string(&text.into())
+}
+
+/// A line of an export.
+fn write_line(path: &Path, node: &Node, out: &mut Out) -> Ended {
+    Ok(writeln!(out, r#"{{"path":{},"value":{}}}"#, quoted(path.as_str()), json::to_string(node))?)
+}
+
+/// Visits the records at or below `scope`, and gives the key of the last.
+async fn each_record(
+    store: &Store,
+    scope: &Path,
+    mut visit: impl FnMut(Option<&Key>, &Key, &Node) -> Ended,
+) -> Ended<Option<Key>> {
+    let mut last = None;
+    loop {
+        let page = store.records(scope, last.as_ref()).await?;
+        if page.is_empty() {
+            return Ok(last);
+        }
+        for (key, record) in page {
+            visit(last.as_ref(), &key, &record)?;
+            last = Some(key);
+        }
+    }
+}
+
+async fn get_records(store: &Store, scope: &Path, as_json: bool, out: &mut Out) -> Ended {
+    let whole_tree = scope.depth() == 0;
+    let last = each_record(store, scope, |previous, key, record| {
+        let opens =
+            whole_tree && previous.is_none_or(|previous| previous.collection() != key.collection());
+        if as_json {
+            let before = previous.map_or("{", |_| if opens { "}," } else { "," });
+            let collection =
+                if opens { format!("{}:{{", quoted(key.collection())) } else { String::new() };
+            return Ok(write!(
+                out,
+                "{before}{collection}{}:{}",
+                quoted(key.name()),
+                json::to_string(record)
+            )?);
+        }
+        let entry = std::collections::BTreeMap::from([(key.name(), record)]);
+        if !whole_tree {
+            return Ok(out.write_all(yaml(&entry)?.as_bytes())?);
+        }
+        let text = yaml(&std::collections::BTreeMap::from([(key.collection(), entry)]))?;
+        let indented = text.split_once('\n').map_or("", |(_, rest)| rest);
+        Ok(out.write_all(if opens { &text } else { indented }.as_bytes())?)
+    });
+    match (last.await?, whole_tree) {
+        (None, false) => Err(absent(scope)),
+        (None, true) => Ok(writeln!(out, "{{}}")?),
+        (Some(_), _) if as_json => Ok(writeln!(out, "{}", if whole_tree { "}}" } else { "}" })?),
+        _ => Ok(()),
+    }
+}
+
+async fn list(store: &Store, path: &Path, out: &mut Out) -> Ended {
+    let mut after = String::new();
+    loop {
+        let mut names =
+            store.list(path, &after, usize::MAX).await?.found().ok_or_else(|| absent(path))?;
+        names.iter().try_for_each(|name| writeln!(out, "{name}"))?;
+        let Some(last) = names.pop() else { return Ok(()) };
+        after = last;
+    }
+}
+
+async fn find(store: &Store, pattern: &Pattern, value: Option<&[u8]>, out: &mut Out) -> Ended {
+    let (mut after, mut any) = (None, false);
+    loop {
+        let page = store.find(pattern, value, after.as_ref()).await?;
+        any |= !page.matches.is_empty();
+        page.matches.iter().try_for_each(|found| writeln!(out, "{}", found.path))?;
+        after = page.next;
+        if after.is_none() {
+            return if any { Ok(()) } else { Err(Stop::No(format!("nothing matches {pattern}"))) };
+        }
+    }
+}
+
+async fn export(store: &Store, scope: &Path, out: &mut Out) -> Ended {
+    if scope.depth() > 2 {
+        return Err(
+            Error::invalid(format!("{scope} is a field: an export holds whole records")).into()
+        );
+    }
+    let bar =
+        Some(progress::records("exported", None)).filter(|_| !std::io::stdout().is_terminal());
+    let last = each_record(store, scope, |_, key, record| {
+        bar.iter().for_each(|bar| bar.inc(1));
+        write_line(&key.path(), record, out)
+    });
+    if last.await?.is_none() && scope.depth() > 0 { Err(absent(scope)) } else { Ok(()) }
+}
+
+async fn watch(store: &Store, scope: &Path, out: &mut Out) -> Ended {
+    let mut watch = store.watch(scope).await?;
+    log::info!("watching {scope}");
+    loop {
+        let (path, what) = match watch.next().await {
+            Event::Changed(path) => match store.get(&path).await {
+                Ok(Lookup::Found(node)) => {
+                    write_line(&path, &node, out)?;
+                    out.flush()?;
+                    continue;
+                }
+                // The deletion is the next event.
+                Ok(Lookup::Absent) => continue,
+                Err(_) => (path, "resync"),
+            },
+            Event::Deleted(path) => (path, "deleted"),
+            Event::Resync => (scope.clone(), "resync"),
+        };
+        writeln!(out, r#"{{"path":{},"{what}":true}}"#, quoted(path.as_str()))?;
+        out.flush()?;
+    }
+}

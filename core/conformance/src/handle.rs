@@ -1,0 +1,125 @@
+//! One open instance of the store under test, in the terms that the checks use.
+
+use std::{
+    collections::BTreeSet,
+    fmt::Debug,
+    time::{Duration, Instant},
+};
+
+use rosterd_plugin::{
+    Backend, Error, Key, Node, Result,
+    backend::{Change, Cursor, Edits, Record, Snapshot},
+    json,
+};
+
+pub fn deadline() -> Instant {
+    Instant::now() + Duration::from_secs(30)
+}
+
+pub fn key(name: &str) -> Result<Key> {
+    Key::new("files", name)
+}
+
+pub fn record(key: &Key, node: &Node) -> Record {
+    Record { key: key.clone(), json: json::to_string(node) }
+}
+
+/// A backend may store JSON in a form of its own, so records are compared as trees.
+pub fn trees(snapshot: &Snapshot) -> Result<Vec<Option<Node>>> {
+    snapshot
+        .records
+        .iter()
+        .map(|json| json.as_ref().map(|json| json::parse(json.as_bytes())).transpose())
+        .collect()
+}
+
+pub fn same<T: PartialEq + Debug>(what: &str, found: T, expected: T) -> Result<()> {
+    let shown = |value: &T| format!("{value:?}").chars().take(300).collect::<String>();
+    if found == expected {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what}: expected {}, found {}", shown(&expected), shown(&found))))
+}
+
+pub struct Handle(pub Box<dyn Backend>);
+
+impl Handle {
+    pub fn get(&self, keys: &[Key]) -> Result<Vec<Option<Node>>> {
+        trees(&self.0.get(keys, deadline())?)
+    }
+
+    pub fn cursor(&self) -> Result<Cursor> {
+        Ok(self.0.changes(Cursor::default(), deadline())?.cursor)
+    }
+
+    /// Commits without reading.
+    pub fn commit(&self, deletes: &[Key], puts: &[Record]) -> Result<Cursor> {
+        self.0.update(
+            &[],
+            &mut |_| Edits { deletes: deletes.to_vec(), puts: puts.to_vec() },
+            deadline(),
+        )
+    }
+
+    /// Gives each key a record that holds its name.
+    pub fn fill(&self, keys: &[Key]) -> Result<Cursor> {
+        self.commit(
+            &[],
+            &keys.iter().map(|key| record(key, &key.name().into())).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The changes since a cursor that the store itself gave out a moment ago.
+    pub fn changes(&self, since: Cursor) -> Result<(Cursor, Vec<Change>)> {
+        let answer = self.0.changes(since, deadline())?;
+        Ok((
+            answer.cursor,
+            answer.changes.ok_or_else(|| Error::invalid("a recent cursor got a resync"))?,
+        ))
+    }
+
+    /// The keys of a collection, by pages of `limit`, checked for order.
+    pub fn keys(&self, collection: &str, limit: usize) -> Result<Vec<Key>> {
+        let mut keys = Vec::<Key>::new();
+        loop {
+            let page =
+                self.0.scan(collection, keys.last().map_or("", Key::name), limit, deadline())?;
+            same("a page is within its limit", page.len() <= limit, true)?;
+            if page.is_empty() {
+                return Ok(keys);
+            }
+            for Record { key, .. } in page {
+                same(
+                    &format!("{key} comes after the name before it"),
+                    keys.last() < Some(&key),
+                    true,
+                )?;
+                keys.push(key);
+            }
+        }
+    }
+
+    /// Deletes everything. It does not rely on the order of pages, which may be what is wrong.
+    pub fn clear(&self) -> Result<()> {
+        for _ in 0..100 {
+            let mut keys = BTreeSet::new();
+            for collection in self.0.collections(deadline())? {
+                keys.extend(
+                    self.0
+                        .scan(&collection, "", 10_000, deadline())?
+                        .into_iter()
+                        .map(|record| record.key),
+                );
+            }
+            if keys.is_empty() {
+                break;
+            }
+            self.commit(&Vec::from_iter(keys), &[])?;
+        }
+        same(
+            "the collections after deleting every record",
+            self.0.collections(deadline())?,
+            Vec::new(),
+        )
+    }
+}

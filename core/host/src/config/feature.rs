@@ -1,0 +1,77 @@
+//! An entry under `plugins`: the keys that are the host's, and the rest for the plugin.
+
+use std::{path::Path, time::Duration};
+
+use rosterd_plugin::{FieldError, Node};
+use serde::{Deserialize, de::Error as _};
+
+use super::values::{Address, Mode, Network, Parsed};
+
+/// The host's keys in an entry.
+const KEYS: [&str; 9] = [
+    "name",
+    "listen",
+    "mode",
+    "group",
+    "allow_from",
+    "read_only",
+    "secrets",
+    "max_connections",
+    "idle_timeout",
+];
+
+/// One feature plugin on one listener.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Feature {
+    pub name: String,
+    pub listen: Parsed<Address>,
+    pub mode: Option<Parsed<Mode>>,
+    pub group: Option<String>,
+    pub allow_from: Option<Vec<Parsed<Network>>>,
+    #[serde(default)]
+    pub read_only: bool,
+    #[serde(default)]
+    pub secrets: bool,
+    max_connections: Option<std::num::NonZeroU32>,
+    idle_timeout: Option<Parsed<humantime::Duration>>,
+    /// The plugin's own keys.
+    #[serde(skip)]
+    pub settings: Node,
+}
+
+impl Feature {
+    pub fn read(entry: &Node, folder: &Path) -> Result<Self, FieldError> {
+        let mut feature: Self = entry.decode()?;
+        let settings = entry.children().iter().filter(|(name, _)| !KEYS.contains(&name.as_str()));
+        feature.settings = settings.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let fault = |key, reason| Err(FieldError::custom(reason).within(key));
+        match &mut feature.listen.0 {
+            Address::Unix(_) if feature.allow_from.is_some() => {
+                return fault(
+                    "allow_from",
+                    "a unix socket is guarded by `mode` and `group` instead",
+                );
+            }
+            Address::Unix(path) => *path = folder.join(&path),
+            Address::Tcp(_) if feature.mode.is_some() || feature.group.is_some() => {
+                return fault("listen", "`mode` and `group` are for unix sockets");
+            }
+            Address::Tcp(_) => {}
+        }
+        Ok(feature)
+    }
+
+    /// Whether other machines can connect, and nothing says which.
+    pub fn is_open_to_all(&self) -> bool {
+        let remote = matches!(self.listen.0, Address::Tcp(address) if !address.ip().to_canonical().is_loopback());
+        remote && self.allow_from.is_none()
+    }
+
+    pub fn max_connections(&self) -> u32 {
+        self.max_connections.map_or(16_384, Into::into)
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout.map_or(Duration::from_secs(3600), |timeout| timeout.0.into())
+    }
+}

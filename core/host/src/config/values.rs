@@ -1,0 +1,79 @@
+//! The kinds of value in the configuration.
+
+use std::{fmt, net::SocketAddr, path::PathBuf, str::FromStr};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de};
+
+/// A value that is read by its `FromStr`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Parsed<T>(pub T);
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(input)?;
+        text.parse().map(Self).map_err(|error| de::Error::custom(format_args!("{text:?}: {error}")))
+    }
+}
+
+/// Where to listen.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Address {
+    Unix(PathBuf),
+    Tcp(SocketAddr),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("unix:") {
+            Some(path) if !path.is_empty() => Ok(Self::Unix(path.into())),
+            _ => text
+                .replace("localhost:", "127.0.0.1:")
+                .parse()
+                .map(Self::Tcp)
+                .or(Err("expected unix:PATH or IP:PORT")),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+            Self::Tcp(address) => address.fmt(f),
+        }
+    }
+}
+
+/// A file mode, in octal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mode(pub u32);
+
+impl FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mode = u32::from_str_radix(text.trim_start_matches("0o"), 8)
+            .ok()
+            .filter(|mode| *mode <= 0o777);
+        mode.map(Self).ok_or("expected a mode in octal, such as 0660")
+    }
+}
+
+/// An IP address or a network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Network(pub IpNet);
+
+impl FromStr for Network {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let single = text.parse::<std::net::IpAddr>().map(IpNet::from);
+        single
+            .or(text.parse())
+            .map(Self)
+            .or(Err("expected an IP address or a network such as 10.0.0.0/8"))
+    }
+}

@@ -1,0 +1,139 @@
+//! From URLs to mounts: which plugin opens a store, and who may create one.
+
+use std::{path::Path, sync::Arc, time::Instant};
+
+use rosterd_abi::backend::Backend1;
+use rosterd_plugin::{Answer, Backend, Error, FieldError, Lookup, Result, backend::Open};
+use rosterd_store::{MountOptions, Opened, Store};
+
+use crate::{Config, Plugins, abi::backend::Foreign, config::MountConfig, state::State};
+
+/// What a command does about a store that does not exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Create {
+    /// It is unavailable.
+    Never,
+    /// It is created.
+    IfMissing,
+}
+
+/// A URL without its password.
+pub fn redact(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://").filter(|(_, rest)| !rest.starts_with('/'))
+    else {
+        return url.into();
+    };
+    // Parameters go too, since one may be a password.
+    let rest =
+        rest.find("?password=").or(rest.find("&password=")).map_or(rest, |start| &rest[..start]);
+    let (user, place) = rest
+        .rsplit_once('@')
+        .map_or(("", rest), |(user, place)| (user.split(':').next().unwrap_or(user), place));
+    let at = if user.is_empty() { "" } else { "@" };
+    format!("{scheme}://{user}{at}{}", place.split('?').next().unwrap_or(place))
+}
+
+fn backend_table(plugins: &Plugins, url: &str) -> Result<&'static Backend1> {
+    let no_scheme =
+        || Error::invalid(format!("{url:?} is not a store's URL: write it like sqlite:roster.db"));
+    let plugin = plugins.find(
+        match url.split_once(':').ok_or_else(no_scheme)?.0.to_ascii_lowercase().as_str() {
+            "postgresql" => "postgres",
+            "mariadb" => "mysql",
+            scheme => scheme,
+        },
+    )?;
+    plugin.table()?.ok_or_else(|| {
+        Error::invalid(format!("the plugin {} ({plugin}) is not a backend", plugin.name()))
+    })
+}
+
+/// Opens a backend by itself, with no store around it.
+pub fn open_backend(
+    plugins: &Plugins,
+    options: &Open,
+    deadline: Instant,
+) -> Answer<Box<dyn Backend>> {
+    let opened = Foreign::connect(backend_table(plugins, &options.url)?, options, deadline)?;
+    Ok(opened.map(|backend| Box::new(backend) as _))
+}
+
+/// The store as a command sees it: one more instance, with no journal.
+pub fn open_store(config: &Config, plugins: &Plugins, create: Create) -> Result<Store> {
+    Store::new(mounts(config, plugins, create, None)?, None)
+}
+
+/// The store of a server, which creates only what its `state_dir` has never seen.
+pub(crate) fn open_served(config: &Config, plugins: &Plugins, state: &Arc<State>) -> Result<Store> {
+    Store::new(mounts(config, plugins, Create::IfMissing, Some(state))?, Some(state.journals()))
+}
+
+fn mounts(
+    config: &Config,
+    plugins: &Plugins,
+    create: Create,
+    state: Option<&Arc<State>>,
+) -> Result<Vec<MountOptions>> {
+    let mount = |(collection, mount): (&Option<String>, &MountConfig)| {
+        let table = backend_table(plugins, &mount.store).map_err(|error| {
+            let point = format!("/{}", collection.as_deref().unwrap_or_default());
+            config.locate(&FieldError::from(error).within(&point).within("mounts"))
+        })?;
+        let connect = connector(table, &mount.store, &config.folder, create, state.cloned());
+        let default = MountOptions::new(redact(&mount.store), connect);
+        Ok(MountOptions {
+            collection: collection.clone(),
+            cache_ttl: mount.cache_ttl.map_or(default.cache_ttl, |ttl| *ttl.0),
+            cache_size: mount.cache_size.map_or(default.cache_size, |size| size.0.as_u64()),
+            flush_every: mount.flush_every.map_or(default.flush_every, |every| *every.0),
+            offline_logins: mount.offline_logins.map_or(default.offline_logins, |time| *time.0),
+            frozen: mount.frozen,
+            ..default
+        })
+    };
+    config.mounts.iter().map(mount).collect()
+}
+
+fn connector(
+    table: &'static Backend1,
+    url: &str,
+    folder: &Path,
+    create: Create,
+    state: Option<Arc<State>>,
+) -> rosterd_store::Connect {
+    let (url, folder, name) = (url.to_owned(), folder.to_owned(), redact(url));
+    Box::new(move |signal, deadline| {
+        let mut options = Open { url: url.clone(), folder: folder.clone(), create: false, signal };
+        let mut opened = Foreign::connect(table, &options, deadline)?;
+        let seen = state.as_ref().is_some_and(|state| state.has_seen(&name));
+        if matches!(opened, Lookup::Absent) && create == Create::IfMissing && !seen {
+            options.create = true;
+            opened = Foreign::connect(table, &options, deadline)?;
+            log::info!("created the store {name}");
+        }
+        let backend = opened.found().ok_or_else(|| match seen {
+            true => Error::unavailable("the store is missing, and this server has used it before, so it makes no empty one"),
+            false => Error::unavailable("the store does not exist; a command that writes creates it"),
+        })?;
+        state.iter().filter(|_| !seen).try_for_each(|state| state.note_seen(&name))?;
+        Ok(Opened {
+            backend: Arc::new(backend),
+            rewrites_store: table.flags & Backend1::REWRITES_STORE != 0,
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_form_of_password_is_left_in_a_url() {
+        for url in [
+            "mysql://al:s3cret@db/x",
+            "mysql://al:a@b/s3cret?@db/x",
+            "mysql://al@db/x?ssl=1&password=a@s3cret",
+        ] {
+            assert_eq!(super::redact(url), "mysql://al@db/x");
+        }
+        assert_eq!(super::redact("yaml:///srv/a@b.yaml"), "yaml:///srv/a@b.yaml");
+    }
+}

@@ -1,0 +1,283 @@
+//! Getting unflushed adds into the store exactly once.
+
+use std::{
+    mem,
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use rosterd_plugin::{
+    Error, Key, Result,
+    backend::{Changes, Cursor, Edits, Revision, Snapshot},
+};
+use tokio::sync::oneshot;
+
+use super::{Counters, Ledger, Sealed, deltas::Deltas, journal, mark, recover::Backlog};
+use crate::{
+    cache::Cache,
+    clock::Tick,
+    follower::Follower,
+    mount::Mount,
+    write::{Draft, Work},
+};
+
+/// With adds on this many records a flush comes early, so that it holds the write lock briefly.
+const EARLY_FLUSH: usize = 10_000;
+/// How long the write lock is held while waiting for the follower.
+const CATCH_UP: Duration = Duration::from_millis(100);
+
+/// The adds that go into one commit.
+pub(crate) struct Flush {
+    pub(super) mark_key: Key,
+    pub through: u64,
+    pub(super) deltas: Deltas,
+}
+
+impl Flush {
+    /// Applies the adds and moves the mark. Gives the reason for each add that no longer fits.
+    pub fn apply(&self, draft: &mut Draft) -> Vec<Error> {
+        draft.overwrite(&Edits {
+            deletes: Vec::new(),
+            puts: vec![mark::record(self.mark_key.clone(), self.through)],
+        });
+        self.deltas.apply(draft)
+    }
+}
+
+impl Ledger {
+    fn deltas_mut(&mut self) -> impl Iterator<Item = &mut Deltas> {
+        self.sealed.iter_mut().map(|sealed| &mut sealed.deltas).chain([&mut self.open])
+    }
+
+    /// Drops the adds on records that `changes` deleted.
+    fn drop_deleted(&mut self, changes: &Changes) {
+        let known = self.caught_up.revision;
+        for change in changes
+            .changes
+            .iter()
+            .flatten()
+            .filter(|change| change.deleted && change.revision > known)
+        {
+            if self
+                .deltas_mut()
+                .fold(false, |any, deltas| deltas.drop_deleted(&change.key, change.revision) | any)
+            {
+                log::info!("{} was deleted, and its unflushed adds with it", change.key);
+                self.dropped.push((change.key.clone(), change.revision));
+                // Flush now, so that a replay of the journal cannot bring them back.
+                self.waiting_since = Some(Tick::default());
+            }
+        }
+    }
+}
+
+impl Counters {
+    /// Closes the open adds for an update, and gives the records that it must read for them.
+    pub fn seal(&self) -> Vec<Key> {
+        let mut ledger = self.ledger.lock();
+        let (through, open) = (ledger.last, mem::take(&mut ledger.open));
+        if through == ledger.settled {
+            return Vec::new();
+        }
+        match ledger.sealed.last_mut() {
+            Some(sealed) if sealed.through == through => {}
+            Some(sealed) if !sealed.tried => {
+                sealed.through = through;
+                sealed.deltas.merge(open, |seen| seen);
+            }
+            _ => ledger.sealed.push(Sealed { through, deltas: open, tried: false }),
+        }
+        ledger.waiting_since = None;
+        ledger
+            .generations()
+            .flat_map(|(_, deltas)| deltas.keys())
+            .chain([&self.mark_key])
+            .cloned()
+            .collect()
+    }
+
+    /// Under the write lock: the sealed adds that the store lacks. The result is none if the update
+    /// must start again, because deletions that other servers made are not known yet.
+    pub fn begin_flush(
+        &self,
+        keys: &[Key],
+        snapshot: &Snapshot,
+        follower: &Follower,
+        cache: &Cache,
+    ) -> Result<Option<Flush>> {
+        let stored =
+            keys.binary_search(&self.mark_key).ok().and_then(|index| snapshot.records.get(index));
+        let mark = self.note_mark(stored.and_then(Option::as_deref), cache)?;
+        let mut ledger = self.ledger.lock();
+        let behind = |ledger: &mut Ledger| ledger.caught_up != snapshot.cursor;
+        if behind(&mut ledger) {
+            follower.wake();
+            if self.polled.wait_while_for(&mut ledger, behind, CATCH_UP).timed_out() {
+                return Ok(None);
+            }
+        }
+        // What a commit with an unknown outcome did store must leave the cache before it leaves here.
+        let stored = ledger.sealed.iter().filter(|sealed| sealed.through <= mark);
+        stored.flat_map(|sealed| sealed.deltas.keys()).for_each(|key| cache.invalidate(key));
+        self.settle(&mut ledger, mark);
+        let mut all = Sealed { through: ledger.settled, deltas: Deltas::default(), tried: true };
+        for sealed in mem::take(&mut ledger.sealed) {
+            all.through = sealed.through;
+            all.deltas.merge(sealed.deltas, |seen| seen);
+        }
+        let flush = Flush {
+            mark_key: self.mark_key.clone(),
+            through: all.through,
+            deltas: all.deltas.clone(),
+        };
+        if all.through > ledger.settled {
+            ledger.sealed.push(all);
+        }
+        Ok(Some(flush))
+    }
+
+    /// Waits for the follower to make progress, outside the write lock.
+    pub fn await_poll(&self, follower: &Follower, deadline: Instant) {
+        let mut ledger = self.ledger.lock();
+        let polls = ledger.polls;
+        follower.wake();
+        self.polled.wait_while_until(
+            &mut ledger,
+            |ledger| ledger.polls == polls,
+            deadline.min(Instant::now() + CATCH_UP),
+        );
+    }
+
+    /// Reads this writer's stored mark. One that this process did not set means that a copy of its
+    /// journal was replayed elsewhere, and then the sums are made anew from what lies past it.
+    pub fn note_mark(&self, stored: Option<&str>, cache: &Cache) -> Result<u64> {
+        let mark = mark::read(stored)?.through;
+        let expected =
+            |l: &Ledger| mark <= l.settled || l.sealed.iter().any(|s| s.tried && s.through == mark);
+        if expected(&self.ledger.lock()) {
+            return Ok(mark);
+        }
+        let (journal, mut ledger) = (self.journal.lock(), self.ledger.lock());
+        if expected(&ledger) {
+            return Ok(mark);
+        }
+        log::warn!(
+            "a copy of this server's counter journal was replayed elsewhere; no add counts twice"
+        );
+        let sealed_through = ledger.sealed.last().map_or(mark, |sealed| sealed.through.max(mark));
+        let (mut sealed, mut open) = (Backlog::after(mark), Backlog::after(sealed_through));
+        let mut take_in = |frame: journal::Frame| {
+            if frame.sequence <= sealed_through {
+                sealed.take_in(frame)
+            } else {
+                open.take_in(frame)
+            }
+        };
+        journal::read(&journal.files(), &mut take_in)?;
+        let mut unwritten = ledger.unwritten.as_slice();
+        std::iter::from_fn(|| journal::decode(&mut unwritten)).for_each(take_in);
+        ledger
+            .generations()
+            .flat_map(|(_, deltas)| deltas.keys())
+            .for_each(|key| cache.invalidate(key));
+        ledger.sealed =
+            vec![Sealed { through: sealed_through, deltas: sealed.deltas, tried: false }];
+        ledger.open = open.deltas;
+        for (key, revision) in ledger.dropped.clone() {
+            ledger.deltas_mut().for_each(|deltas| _ = deltas.drop_deleted(&key, revision));
+        }
+        self.settle(&mut ledger, mark);
+        Ok(mark)
+    }
+
+    fn settle(&self, ledger: &mut Ledger, mark: u64) {
+        ledger.settled = ledger.settled.max(mark);
+        ledger.sealed.retain(|sealed| sealed.through > mark);
+        if ledger.settled >= ledger.last {
+            ledger.dropped.clear();
+            ledger.waiting_since = None;
+            self.active.store(false, Ordering::Release);
+        }
+    }
+
+    /// This instance committed `changes` on top of `base`, and the cache has them.
+    pub fn committed(&self, base: Cursor, mark: u64, changes: &Changes) {
+        let mut ledger = self.ledger.lock();
+        self.settle(&mut ledger, mark);
+        ledger.drop_deleted(changes);
+        if ledger.caught_up == base {
+            ledger.caught_up = changes.cursor;
+        }
+    }
+
+    /// An update ended. One that failed leaves its adds for the next flush.
+    pub fn note_commit(&self, succeeded: bool, refused: bool) {
+        let mut ledger = self.ledger.lock();
+        ledger.flush_queued = false;
+        if succeeded || refused {
+            ledger.writable = Some(succeeded);
+        }
+        if !ledger.sealed.is_empty() {
+            ledger.waiting_since.get_or_insert_with(Tick::now);
+        }
+    }
+
+    /// A poll found `changes`, and the cache has forgotten those records.
+    pub fn follow(&self, changes: &Changes) {
+        let mut ledger = self.ledger.lock();
+        ledger.drop_deleted(changes);
+        if changes.changes.is_none() {
+            // Revisions from before a resync mean nothing after it.
+            for deltas in ledger.deltas_mut() {
+                let old = mem::take(deltas);
+                deltas.merge(old, |_| Revision(0));
+            }
+        }
+        if changes.changes.is_none() || changes.cursor.revision >= ledger.caught_up.revision {
+            ledger.caught_up = changes.cursor;
+        }
+        ledger.polls += 1;
+        self.polled.notify_all();
+    }
+}
+
+impl Mount {
+    /// After each poll: queues a flush if one is due, and notes in the journal when all is flushed.
+    pub(crate) fn tend_counters(&self) {
+        let Some(counters) = &self.counters else { return };
+        let mut ledger = counters.ledger.lock();
+        // The commit and the other servers' polls must fit into `flush_every` too.
+        let wait =
+            counters.flush_every - (counters.flush_every / 2).min(Duration::from_millis(200));
+        let due = ledger.waiting_since.is_some_and(|since| Tick::now().since(since) >= wait);
+        let large = ledger.records() >= EARLY_FLUSH
+            && self.link.opened().is_some_and(|open| !open.rewrites_store);
+        // The first flush has nothing in it, and shows whether the store is read-only.
+        let first = ledger.polls > 0 && ledger.writable.is_none();
+        if (due || large || first) && !ledger.flush_queued {
+            ledger.writable.get_or_insert(true);
+            ledger.flush_queued = self.queue_flush();
+        } else if ledger.settled == ledger.last && ledger.noted < ledger.settled {
+            ledger.noted = ledger.settled;
+            let Ledger { unwritten, settled, caught_up, .. } = &mut *ledger;
+            journal::encode(unwritten, *settled, *settled, *caught_up, std::iter::empty());
+            drop(self.syncs.submit(oneshot::channel().0, 1));
+        }
+    }
+
+    fn queue_flush(&self) -> bool {
+        use futures_util::FutureExt;
+        !matches!(self.queue(Work::FLUSH).now_or_never(), Some(Err(_)))
+    }
+
+    /// Flushes for the last time. What cannot be flushed stays in the journal for the next start.
+    pub(crate) fn flush_at_exit(&self) {
+        let Some(counters) = &self.counters else { return };
+        if counters.active.load(Ordering::Acquire)
+            && let Err(error) = self.flush_now()
+        {
+            log::warn!("unflushed adds stay in the journal until the next start: {error}");
+        }
+        counters.journal.lock().close(counters.settled());
+    }
+}

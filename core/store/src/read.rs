@@ -1,0 +1,141 @@
+//! Reading one path: its value, its subtree or its children's names.
+
+use rosterd_plugin::{Answer, Children, Error, Key, Lookup, Node, Path, Result, json, limits};
+
+use crate::{
+    Store,
+    cache::{Entry, Packed},
+    clock::Tick,
+    counters::Unflushed,
+    mount::Mount,
+};
+
+/// The node at `path` in an entry, with this server's unflushed adds.
+fn node_at(entry: Entry, path: &Path, unflushed: &Unflushed) -> Option<Packed> {
+    let stored = entry.record?.get(path.fields());
+    unflushed.on_top_of(stored, path, entry.mark)
+}
+
+impl Mount {
+    /// The node at `path`, if the answer needs no wait.
+    fn node_at_hand(&self, key: &Key, path: &Path, now: Tick) -> Option<Option<Packed>> {
+        // Unflushed adds are read first: they are dropped only after the cache has them.
+        let unflushed = self.unflushed(key, path);
+        Some(node_at(self.at_hand(key, now)?, path, &unflushed))
+    }
+
+    pub(crate) async fn node(&self, key: &Key, path: &Path) -> Result<Option<Packed>> {
+        let (now, unflushed) = (Tick::now(), self.unflushed(key, path));
+        let entry = self.best(key, now).await?;
+        let confirmed = now.since(entry.read_at).is_zero();
+        match node_at(entry, path, &unflushed) {
+            None if !confirmed => Ok(node_at(self.confirmed(key, now).await?, path, &unflushed)),
+            found => Ok(found),
+        }
+    }
+}
+
+impl Store {
+    /// Hands the value at `path` to `read` if the cache has the answer. If it takes [`Store::get`]
+    /// to tell, or the path has children, the result is none.
+    pub fn peek(&self, path: &Path, read: impl FnOnce(&[u8])) -> Option<Lookup<()>> {
+        let key = path.key().filter(|_| !self.access.hides(path))?;
+        match self.mount(key.collection()).ok()?.node_at_hand(&key, path, Tick::now())? {
+            Some(node) => node.value().map(read).map(Lookup::Found),
+            None => Some(Lookup::Absent),
+        }
+    }
+
+    async fn packed(&self, key: &Key, path: &Path) -> Answer<Packed> {
+        let mount = self.mount(key.collection())?;
+        Ok(if self.access.hides(path) { None } else { mount.node(key, path).await? }.into())
+    }
+
+    /// The value or subtree at `path`. A whole collection must be within the size of a file store.
+    pub async fn get(&self, path: &Path) -> Answer<Node> {
+        match path.key() {
+            Some(key) => self.get_in(&key, path).await,
+            None => Box::pin(self.get_records(path)).await,
+        }
+    }
+
+    pub(crate) async fn get_in(&self, key: &Key, path: &Path) -> Answer<Node> {
+        Ok(self.packed(key, path).await?.map(|packed| self.unpack(&packed)))
+    }
+
+    fn unpack(&self, packed: &Packed) -> Node {
+        let mut node = packed.unpack();
+        self.access.conceal(&mut node);
+        node
+    }
+
+    /// Those of `fields` that a record has, as a login may use them: confirmed at most 100 ms
+    /// before now, unless the mount allows logins in an outage. Counters may lack unflushed adds.
+    pub async fn confirmed(&self, key: &Key, fields: &[&str]) -> Answer<Node> {
+        let (mount, now) = (self.mount(key.collection())?, Tick::now());
+        let offline = || {
+            let follower = &mount.follower;
+            let allowed = follower.outage.is_on() && follower.lag(now) < mount.offline_logins;
+            mount.cache.get(key).filter(|entry| allowed && entry.record.is_some())
+        };
+        let entry = match mount.at_hand(key, now).or_else(offline) {
+            Some(entry) => entry,
+            None => mount.confirmed(key, now).await.or_else(|error| offline().ok_or(error))?,
+        };
+        Ok(Lookup::from(entry.record).map(|record| {
+            let visible = fields.iter().filter(|name| !self.access.hides_field(name));
+            let field =
+                |name: &&str| Some((name.to_string(), record.clone().get([name].into_iter())?));
+            visible.filter_map(field).map(|(name, packed)| (name, self.unpack(&packed))).collect()
+        }))
+    }
+
+    async fn get_records(&self, path: &Path) -> Answer<Node> {
+        let (mut root, mut size, mut after) = (Children::new(), 0, None);
+        loop {
+            let page = self.records(path, after.as_ref()).await?;
+            let Some((last, _)) = page.last() else { break };
+            after = Some(last.clone());
+            for (key, record) in page {
+                size += key.name().len() + json::to_string(&record).len();
+                if let Some(records) =
+                    root.entry(key.collection().into()).or_default().children_mut()
+                {
+                    records.insert(key.name().into(), record);
+                }
+            }
+            if size > limits::FILE_STORE {
+                return Err(too_large(path));
+            }
+        }
+        Ok(match path.collection() {
+            Some(collection) => root.remove(&*collection).into(),
+            None => Lookup::Found(root.into()),
+        })
+    }
+
+    /// The names of at most `limit` children of `path` that come after `after`; the first page is
+    /// after `""`. A page may be short; only an empty one is the end.
+    pub async fn list(&self, path: &Path, after: &str, limit: usize) -> Answer<Vec<String>> {
+        if let Some(key) = path.key() {
+            return Ok(self.packed(&key, path).await?.map(|node| {
+                let names = node.names(after).filter(|name| !self.access.hides_field(name));
+                names.take(limit).map(str::to_owned).collect()
+            }));
+        }
+        let Some(collection) = path.collection() else {
+            let names = self.collections().await?.into_iter().filter(|name| name.as_str() > after);
+            return Ok(Lookup::Found(names.take(limit).collect()));
+        };
+        let page = self.mount(&collection)?.page(&collection, after, limit, Ok).await?;
+        let names: Vec<_> = page.iter().map(|record| record.key.name().to_owned()).collect();
+        Ok(if names.is_empty() && after.is_empty() { Lookup::Absent } else { Lookup::Found(names) })
+    }
+}
+
+pub(crate) fn too_large(path: &Path) -> Error {
+    let limit = limits::FILE_STORE >> 20;
+    Error::invalid(format!(
+        "{path} is over the limit of {limit} MiB for one request: go record by record"
+    ))
+}

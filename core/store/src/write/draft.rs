@@ -1,0 +1,286 @@
+//! The records of one commit, while the writes in it are applied.
+
+use std::collections::BTreeMap;
+
+use rosterd_plugin::{
+    Declined, Error, Key, Node, Outcome, Path, Result, Step, Write,
+    backend::{Edits, Record},
+    json,
+};
+
+use super::{field, revocation::revokes};
+use crate::{Access, load::parse};
+
+#[derive(Clone)]
+enum Content {
+    /// Not parsed, since no step has needed it.
+    Json(String),
+    Tree(Node),
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    /// None if the record is absent.
+    content: Option<Content>,
+    /// What the store has, once `content` may differ from it. Unknown if the key was not read.
+    stored: Option<Option<String>>,
+    changed: bool,
+    /// Whether it was deleted on the way, even if it exists again.
+    deleted: bool,
+}
+
+/// Why a step ended its write.
+enum Stop {
+    Declined(Declined),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(crate) struct Draft {
+    slots: BTreeMap<Key, Slot>,
+    /// Whether each write checks the size of its records. Otherwise only [`Draft::edits`] does,
+    /// which spares a large record from being written out once for each write in the batch.
+    careful: bool,
+}
+
+impl Slot {
+    fn tree(&mut self, key: &Key) -> Result<Option<&mut Node>> {
+        if let Some(Content::Json(json)) = &self.content {
+            self.content = Some(Content::Tree(parse(key, json)?));
+        }
+        Ok(if let Some(Content::Tree(node)) = &mut self.content { Some(node) } else { None })
+    }
+
+    /// Runs `change` on the record, which it creates if it succeeds.
+    fn change<T>(&mut self, key: &Key, change: impl FnOnce(&mut Node) -> Result<T>) -> Result<T> {
+        let mut new = Node::EMPTY;
+        let result = change(self.tree(key)?.unwrap_or(&mut new))?;
+        self.content.get_or_insert(Content::Tree(new));
+        self.changed = true;
+        Ok(result)
+    }
+
+    fn delete(&mut self) -> bool {
+        let existed = self.content.take().is_some();
+        self.deleted |= existed;
+        existed
+    }
+
+    fn check_size(&self, key: &Key) -> Result<()> {
+        if let Some(Content::Tree(node)) = &self.content {
+            json::record(node, key)?;
+        }
+        Ok(())
+    }
+}
+
+/// The records that a write reads or changes.
+pub(super) fn keys(write: &Write) -> impl Iterator<Item = Key> {
+    let ends = write.steps.iter().flat_map(|(path, step)| match step {
+        Step::Move(to) => [path.key(), to.key()],
+        _ => [path.key(), None],
+    });
+    ends.flatten()
+}
+
+impl Draft {
+    pub fn new(keys: &[Key], records: &[Option<String>], careful: bool) -> Self {
+        let slot = |json: &Option<String>| Slot {
+            content: json.clone().map(Content::Json),
+            stored: Some(json.clone()),
+            ..Slot::default()
+        };
+        Self { slots: keys.iter().cloned().zip(records.iter().map(slot)).collect(), careful }
+    }
+
+    fn slot(&mut self, key: &Key) -> Result<&mut Slot> {
+        self.slots.get_mut(key).ok_or_else(|| Error::unavailable("the backend left out a record"))
+    }
+
+    /// The record as it now stands, if it has been parsed.
+    pub fn tree(&self, key: &Key) -> Option<&Node> {
+        if let Some(Content::Tree(node)) = &self.slots.get(key)?.content {
+            Some(node)
+        } else {
+            None
+        }
+    }
+
+    /// Writes whole records.
+    pub fn overwrite(&mut self, edits: &Edits) {
+        for key in &edits.deletes {
+            let slot = self.slots.entry(key.clone()).or_default();
+            (slot.content, slot.deleted) = (None, true);
+        }
+        for Record { key, json } in &edits.puts {
+            let slot = self.slots.entry(key.clone()).or_default();
+            (slot.content, slot.changed) = (Some(Content::Json(json.clone())), true);
+        }
+    }
+
+    /// Applies a sum of adds that were acknowledged earlier.
+    pub fn add(&mut self, key: &Key, counter: &Path, delta: i128) -> Result<()> {
+        let add = |draft: &mut Self| {
+            let slot = draft.slot(key)?;
+            slot.tree(key)?.ok_or_else(|| Error::invalid(format!("{key} no longer exists")))?;
+            slot.change(key, |record| field::add(record, counter, 2, delta))
+                .map(drop)
+                .map_err(Stop::from)
+        };
+        match self.whole_or_not([key.clone()].into_iter(), false, add) {
+            Err(Stop::Failed(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies a write whole or not at all, and says whether it revokes a login.
+    pub fn apply(&mut self, write: &Write, access: Access) -> Result<(Outcome, bool)> {
+        let mut revoking = false;
+        let may_stop_midway =
+            !matches!(write.steps[..], [(_, ref step)] if !matches!(step, Step::Move(_)));
+        let numbers = self.whole_or_not(keys(write), may_stop_midway, |draft| {
+            write
+                .steps
+                .iter()
+                .map(|(path, step)| draft.step(path, step, access, &mut revoking))
+                .collect()
+        });
+        match numbers {
+            Ok(numbers) => Ok((Outcome::Done(numbers), revoking)),
+            Err(Stop::Declined(why)) => Ok((Outcome::Declined(why), false)),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+
+    fn whole_or_not<T>(
+        &mut self,
+        keys: impl Iterator<Item = Key>,
+        may_stop_midway: bool,
+        change: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        let mut saved = BTreeMap::new();
+        for key in keys.filter(|_| may_stop_midway || self.careful) {
+            if let Some(slot) = self.slots.get(&key) {
+                saved.entry(key).or_insert_with(|| slot.clone());
+            }
+        }
+        let changed = change(self).and_then(|result| {
+            saved
+                .keys()
+                .filter(|_| self.careful)
+                .try_for_each(|key| self.slots[key].check_size(key))?;
+            Ok(result)
+        });
+        if changed.is_err() {
+            self.slots.extend(saved);
+        }
+        changed
+    }
+
+    fn step(
+        &mut self,
+        path: &Path,
+        step: &Step,
+        access: Access,
+        revoking: &mut bool,
+    ) -> Result<i64, Stop> {
+        let key =
+            &path.key().ok_or_else(|| Error::invalid(format!("{path} is not in a record")))?;
+        let slot = self.slot(key)?;
+        let replaces_record =
+            matches!(step, Step::Delete) || matches!(step, Step::Replace(_)) && access.secrets;
+        if path.depth() == 2 && replaces_record && slot.tree(key).is_err() {
+            // This is how a record that cannot be read is repaired.
+            slot.content = Some(Content::Tree(Node::EMPTY));
+        }
+        let record = slot.tree(key)?.map(|record| &*record);
+        *revoking |= revokes(key, path, step, record);
+        let current = record.and_then(|record| record.get(path.fields()));
+        let require = |holds, why| if holds { Ok(0) } else { Err(Stop::Declined(why)) };
+        Ok(match step {
+            Step::IfValue(value) => {
+                require(current.and_then(Node::value) == Some(value), Declined::Mismatch)?
+            }
+            Step::IfAbsent => require(current.is_none(), Declined::Mismatch)?,
+            Step::IfPresent => require(current.is_some(), Declined::Mismatch)?,
+            Step::Set(value) => slot.change(key, |record| {
+                field::value(record, path, 2)?;
+                field::replace(record, path, 2, value.as_slice().into()).map(|()| 0)
+            })?,
+            Step::Replace(new) => {
+                let mut new = new.clone();
+                current
+                    .map_or(Ok(()), |old| access.keep_hidden(old, &mut new))
+                    .map_err(|e| e.at(path))?;
+                slot.change(key, |record| field::replace(record, path, 2, new).map(|()| 0))?
+            }
+            Step::Append(item) => {
+                slot.change(key, |record| field::append(record, path, item.clone()))?
+            }
+            Step::Delete if path.depth() == 2 => slot.delete().into(),
+            Step::Delete if current.is_none() => 0,
+            Step::Delete => {
+                slot.change(key, |record| Ok(field::remove(record, path)))?.is_some().into()
+            }
+            Step::Add(delta) => {
+                require(record.is_some(), Declined::Absent)?;
+                slot.change(key, |record| field::add(record, path, 2, (*delta).into()))?
+            }
+            Step::Take(amount) => {
+                let held = field::value(record.ok_or(Stop::Declined(Declined::Absent))?, path, 2)?;
+                require(field::counted(held, path, 0)? >= *amount, Declined::TooFew)?;
+                slot.change(key, |record| field::add(record, path, 2, (-amount).into()))?
+            }
+            Step::Move(to) => {
+                let moved = current.cloned().ok_or(Stop::Declined(Declined::Absent))?;
+                moved.check(to.depth()).map_err(|error| error.at(to))?;
+                if self
+                    .step(to, &Step::IfAbsent, access, revoking)
+                    .is_err_and(|stop| matches!(stop, Stop::Declined(_)))
+                {
+                    return Err(Error::invalid(format!("{to} exists: delete it first")).into());
+                }
+                self.step(path, &Step::Delete, access, revoking)?;
+                self.step(to, &Step::Replace(moved), access, revoking)?
+            }
+        })
+    }
+
+    /// What differs from the store. It fails if a record has grown too large.
+    pub fn edits(&self) -> Result<Edits> {
+        let mut edits = Edits::default();
+        for (key, slot) in &self.slots {
+            if slot.deleted && slot.stored != Some(None) {
+                edits.deletes.push(key.clone());
+            }
+            let json = match slot.content.as_ref().filter(|_| slot.changed) {
+                Some(Content::Tree(node)) => json::record(node, key)?,
+                Some(Content::Json(json)) => json.clone(),
+                None => continue,
+            };
+            if slot.deleted || slot.stored.as_ref().and_then(Option::as_ref) != Some(&json) {
+                edits.puts.push(Record { key: key.clone(), json });
+            }
+        }
+        Ok(edits)
+    }
+
+    /// Runs `fill` on a draft and gives its edits; again with care if a record grew too large.
+    pub fn run<T>(
+        keys: &[Key],
+        records: &[Option<String>],
+        fill: impl Fn(&mut Self) -> T,
+    ) -> Result<(Self, Edits, T)> {
+        let attempt = |careful| {
+            let mut draft = Self::new(keys, records, careful);
+            let result = fill(&mut draft);
+            draft.edits().map(|edits| (draft, edits, result))
+        };
+        attempt(false).or_else(|_| attempt(true))
+    }
+}

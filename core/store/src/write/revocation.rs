@@ -1,0 +1,37 @@
+//! Which writes revoke a login, and so are answered only when every older lease has run out.
+
+use std::time::Duration;
+
+use futures_timer::Delay;
+use rosterd_plugin::{Key, Node, Path, Step};
+
+use crate::clock::{LEASE, Tick};
+
+/// The fields of a user or group that decide a login.
+const ACCESS_FIELDS: [&str; 6] =
+    ["password", "disabled", "expires", "allow_from", "services", "groups"];
+
+/// Whether a step revokes, given the record as it is before the step. A step that changes nothing
+/// may count too, since it may be the repeat of one whose leases are still running.
+pub fn revokes(key: &Key, path: &Path, step: &Step, record: Option<&Node>) -> bool {
+    let concerned = match key.collection() {
+        "users" => record.is_some() || *step == Step::Delete,
+        collection => collection == "groups",
+    };
+    concerned
+        && match (path.fields().next(), step) {
+            (_, Step::IfValue(_) | Step::IfAbsent | Step::IfPresent) => false,
+            (Some(field), _) => ACCESS_FIELDS.contains(&&*field),
+            (None, Step::Replace(new)) => ACCESS_FIELDS
+                .iter()
+                .any(|field| new.get([field]) != record.and_then(|old| old.get([field]))),
+            (None, step) => matches!(step, Step::Delete | Step::Move(_)),
+        }
+}
+
+/// Waits until a lease that began before `committed` has run out on any server.
+pub async fn outlast_leases(committed: Tick) {
+    // The millisecond covers clocks that run at slightly different speeds.
+    let left = (LEASE + Duration::from_millis(1)).saturating_sub(Tick::now().since(committed));
+    Delay::new(left).await;
+}

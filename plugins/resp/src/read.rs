@@ -1,0 +1,149 @@
+//! The commands that read.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rosterd_plugin::{Error, Lookup, Node, Path, Pattern, Result, json, limits};
+
+use crate::{
+    Resp,
+    reply::Reply,
+    request::{Args, number},
+};
+
+/// How many of one command's paths are read at once, so that they share a batch.
+const AT_ONCE: usize = 64;
+
+fn too_large() -> Error {
+    Error::invalid(format!("the reply would be over the limit of {} MiB", limits::FILE_STORE >> 20))
+}
+
+impl Resp {
+    /// Answers a `GET` that needs no wait, and says whether it did.
+    pub(crate) fn get_cached(&self, args: &Args, reply: &mut Reply) -> bool {
+        let Ok(path) = args.exactly().and_then(|[path]| Path::parse(path)) else { return false };
+        let peeked = self.host.peek(&path, |value| reply.bulk(value));
+        if peeked == Some(Lookup::Absent) {
+            reply.nil();
+        }
+        peeked.is_some()
+    }
+
+    /// The node at a path; a collection, which has no value, is not read.
+    async fn node(&self, path: Path) -> Result<Option<Node>> {
+        if path.depth() >= 2 {
+            return Ok(self.host.get(&path).await?.found());
+        }
+        let names = self.host.list(&path, "", 1).await?.found();
+        Ok(names.map(|_| Node::list([Node::EMPTY])))
+    }
+
+    pub(crate) async fn get(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let [path] = args.exactly()?;
+        let path = Path::parse(path)?;
+        match self.node(path.clone()).await?.as_ref().map(Node::value) {
+            Some(None) => {
+                reply.refusal(&format!("WRONGTYPE {path} has fields: read it with TREE.GET"))
+            }
+            value => reply.bulk_or_nil(value.flatten()),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn mget(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let mut nodes = stream::iter(args.paths()?).map(|path| self.node(path)).buffered(AT_ONCE);
+        let (mut values, mut size) = (Vec::new(), 0);
+        while let Some(node) = nodes.try_next().await? {
+            let value = node.as_ref().and_then(Node::value).map(<[u8]>::to_vec);
+            size += value.as_ref().map_or(0, Vec::len);
+            if size > limits::FILE_STORE {
+                return Err(too_large());
+            }
+            values.push(value);
+        }
+        reply.array(values.len());
+        values.into_iter().for_each(|value| reply.bulk_or_nil(value));
+        Ok(())
+    }
+
+    async fn first_child(&self, path: Path) -> Result<Option<Vec<String>>> {
+        Ok(self.host.list(&path, "", 1).await?.found())
+    }
+
+    pub(crate) async fn exists(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let found =
+            stream::iter(args.paths()?).map(|path| self.first_child(path)).buffered(AT_ONCE);
+        reply.integer(
+            found.try_fold(0, async |count, found| Ok(count + i64::from(found.is_some()))).await?,
+        );
+        Ok(())
+    }
+
+    pub(crate) async fn kind(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let [path] = args.exactly()?;
+        let children = self.first_child(Path::parse(path)?).await?;
+        reply.status(
+            children.map_or("none", |names| if names.is_empty() { "string" } else { "tree" }),
+        );
+        Ok(())
+    }
+
+    pub(crate) async fn tree_get(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let [path] = args.exactly()?;
+        reply.bulk_or_nil(
+            self.host.get(&Path::parse(path)?).await?.found().as_ref().map(json::to_string),
+        );
+        Ok(())
+    }
+
+    /// `TREE.LS path [AFTER name] [COUNT n]`
+    pub(crate) async fn tree_ls(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let mut rest = args.rest();
+        let path = Path::parse(rest.next().ok_or_else(|| args.wrong_number())?)?;
+        let (mut after, mut count) = (String::new(), usize::MAX);
+        while let Some(option) = rest.next() {
+            match (option.to_ascii_uppercase().as_slice(), rest.next()) {
+                (b"AFTER", Some(name)) => after = String::from_utf8_lossy(name).into(),
+                (b"COUNT", Some(n)) => count = number(n)?,
+                _ => {
+                    return Err(Error::invalid(
+                        "syntax error: TREE.LS path [AFTER name] [COUNT n]",
+                    ));
+                }
+            }
+        }
+        let (mut names, mut size) = (Vec::new(), 0);
+        while names.len() < count {
+            let Lookup::Found(page) = self.host.list(&path, &after, count - names.len()).await?
+            else {
+                reply.nil();
+                return Ok(());
+            };
+            let Some(last) = page.last() else { break };
+            after.clone_from(last);
+            size += page.iter().map(|name| name.len() + 32).sum::<usize>();
+            if size > limits::FILE_STORE {
+                return Err(too_large().at("use AFTER and COUNT"));
+            }
+            names.extend(page);
+        }
+        reply.bulks(&names);
+        Ok(())
+    }
+
+    /// `TREE.SUM pattern [BY k]`
+    pub(crate) async fn tree_sum(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        match args.rest().collect::<Vec<_>>()[..] {
+            [pattern] => reply.integer(self.host.sum(&Pattern::parse(pattern)?).await?),
+            [pattern, option, by] if option.eq_ignore_ascii_case(b"BY") => {
+                let by: std::num::NonZeroUsize = number(by)?;
+                let totals = self.host.sum_by(&Pattern::parse(pattern)?, by.get()).await?;
+                reply.map(totals.len());
+                for (name, total) in totals {
+                    reply.bulk(name);
+                    reply.integer(total);
+                }
+            }
+            _ => return Err(Error::invalid("syntax error: TREE.SUM pattern [BY k]")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Taking turns between rosterd and a peer, and printing the row.
+
+use std::{
+    process::{Command, Stdio},
+    sync::Barrier,
+    time::{Duration, Instant},
+};
+
+use rosterd_tests::{Site, run};
+
+pub const CONNECTIONS: usize = 16;
+const ROUNDS: usize = 5;
+
+/// What is measured. The ratio is always rosterd's figure over the peer's.
+#[derive(Clone, Copy)]
+pub enum Unit {
+    PerSecond,
+    Milliseconds,
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// Runs the two sides in turn, and prints their medians.
+pub fn compare(
+    work: &str,
+    peer: &str,
+    goal: &str,
+    unit: Unit,
+    mut ours: impl FnMut() -> f64,
+    mut theirs: impl FnMut() -> f64,
+) {
+    let (ours, theirs) = (0..ROUNDS).map(|_| (ours(), theirs())).unzip();
+    let (ours, theirs) = (median(ours), median(theirs));
+    let shown = |figure: f64| match unit {
+        Unit::PerSecond => format!("{figure:.0}/s"),
+        Unit::Milliseconds => format!("{figure:.2} ms"),
+    };
+    println!(
+        "| {work} | {} | {peer} | {} | {:.2} | {goal} |",
+        shown(ours),
+        shown(theirs),
+        ours / theirs
+    );
+}
+
+/// Prints a figure that has no peer.
+pub fn report(work: &str, figure: impl std::fmt::Display, goal: &str) {
+    println!("| {work} | {figure} | | | | {goal} |");
+}
+
+/// The rate at which [`CONNECTIONS`] threads, each with a client from `connect`, do their work for a
+/// second or until they have done it `most` times. Each turn gets a number that no other has.
+pub fn closed_loop<W: FnMut(usize)>(most: usize, connect: impl Fn() -> W + Sync) -> f64 {
+    let start = Barrier::new(CONNECTIONS);
+    let client = |first| {
+        let mut work = connect();
+        start.wait();
+        let began = Instant::now();
+        let turns = (first..most)
+            .step_by(CONNECTIONS)
+            .take_while(|_| began.elapsed() < Duration::from_secs(1));
+        (turns.map(&mut work).count(), began, Instant::now())
+    };
+    let clients: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..CONNECTIONS).map(|first| scope.spawn(move || client(first))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    let time = clients.iter().map(|client| client.2).max().unwrap()
+        - clients.iter().map(|client| client.1).min().unwrap();
+    clients.iter().map(|client| client.0).sum::<usize>() as f64 / time.as_secs_f64()
+}
+
+/// The rate that `redis-benchmark` reports. It stops at the first error reply.
+pub fn redis_benchmark(site: &Site, socket: &str, arguments: &str) -> f64 {
+    let arguments = format!("-s {socket} -c {CONNECTIONS} --csv {arguments}");
+    let csv =
+        run(&mut site.program("redis-benchmark", &arguments.split(' ').collect::<Vec<_>>()), b"")
+            .ok();
+    csv.lines().last().unwrap().split('"').nth(3).unwrap().parse().unwrap()
+}
+
+/// The median time of a command that must succeed, in milliseconds.
+pub fn command_time(command: &mut Command, runs: usize) -> f64 {
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    median(
+        (0..runs)
+            .map(|_| time(|| assert!(command.status().unwrap().success(), "{command:?}")))
+            .collect(),
+    )
+}
+
+/// How long something takes, in milliseconds.
+pub fn time(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64() * 1000.0
+}

@@ -1,0 +1,80 @@
+//! `probe`: a feature that runs one call of the SDK for each line, as `command path [argument]`.
+
+use rosterd_plugin::{
+    Error, Host, Path, Protocol, Result, Write,
+    protocol::{Flow, Frame, Listener},
+};
+use serde::{Deserialize, Serialize};
+
+rosterd_plugin::export_protocol!(probe, Probe);
+
+struct Probe(Host);
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Plan {
+    credits: i64,
+    active: bool,
+    tags: Vec<String>,
+}
+
+impl Probe {
+    async fn run(&self, line: &str) -> Result<String> {
+        let (host, mut words) = (self.0, line.trim_end().splitn(3, ' '));
+        let (command, path, rest) =
+            (words.next(), words.next().unwrap_or("/"), words.next().unwrap_or(""));
+        let (path, number) = (Path::parse(path)?, rest.parse().unwrap_or(0));
+        Ok(match command.unwrap_or_default() {
+            "read" => format!("{:?}", host.read::<Plan>(&path).await?),
+            "put" => format!(
+                "{:?}",
+                host.put(path, &serde_json::from_str::<Plan>(rest).map_err(Error::invalid)?)
+                    .await?
+            ),
+            "add" => format!("{:?}", host.add(path, number).await?),
+            "take" => format!("{:?}", host.take(path, number).await?),
+            "give" => format!(
+                "{:?}",
+                host.write(&Write::new().add(rest.parse()?, 5).take(path, 5)).await?
+            ),
+            "sum" => host.sum(&path.into()).await?.to_string(),
+            "settings" => format!("{:?}", host.settings::<Plan>().await?),
+            "echo" => {
+                let mut watch = host.watch(&path).await?;
+                host.put(path, rest).await?;
+                format!("{:?}", watch.next().await)
+            }
+            other => panic!("asked to {other}"),
+        })
+    }
+}
+
+impl Protocol for Probe {
+    type Settings = ();
+    type Connection = ();
+
+    fn start(host: Host, (): (), _: Listener) -> Result<Self> {
+        Ok(Self(host))
+    }
+
+    fn frame(&self, (): &mut (), input: &[u8]) -> Frame {
+        Frame::line(input)
+    }
+
+    async fn answer(&self, (): &mut (), request: &[u8], out: &mut Vec<u8>) -> Flow {
+        out.extend(b"> ");
+        let answer = self.run(&String::from_utf8_lossy(request)).await;
+        out.extend(
+            answer
+                .unwrap_or_else(|error| format!("{:?}: {error}", error.kind()))
+                .bytes()
+                .chain(*b"\n"),
+        );
+        Flow::Continue
+    }
+
+    fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
+        out.extend(b"> later\n");
+        Flow::Continue
+    }
+}
