@@ -3,6 +3,8 @@
 
 mod cli;
 mod config;
+mod databases;
+mod faults;
 mod plugins;
 mod resp;
 mod sqlite;

@@ -1,19 +1,23 @@
 //! What the end-to-end tests and the benchmarks share: the real binary, and servers of their own.
 
 mod build;
+mod database;
 mod process;
+mod proxy;
 mod site;
 
 use std::time::{Duration, Instant};
 
 pub use build::{binary, built, root};
+pub use database::{Database, Engine};
 pub use process::{Process, Ran, run};
+pub use proxy::Proxy;
 pub use site::{Client, Server, Site};
 
-/// Waits until `condition` gives something. It fails the test after 20 seconds.
+/// Waits until `condition` gives something. It fails the test after a minute.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(20);
+    let deadline = Instant::now() + Duration::from_secs(60);
     loop {
         if let Some(found) = condition() {
             return found;

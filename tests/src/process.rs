@@ -78,6 +78,15 @@ impl Process {
         }
     }
 
+    /// Sends a signal to the program and to the processes that it started.
+    pub fn signal_all(&self, signal: Signal) {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id()));
+        _ = kill_process(Pid::from_child(&self.child), signal);
+        for child in children.unwrap_or_default().split_whitespace() {
+            _ = kill_process(Pid::from_raw(child.parse().unwrap()).unwrap(), signal);
+        }
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -102,6 +111,12 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// An action for [`Proxy::trap`](crate::Proxy::trap) that stops the program.
+    pub fn freezer(&self) -> impl FnOnce() -> bool + use<> {
+        let id = Pid::from_child(&self.child);
+        move || kill_process(id, Signal::STOP).is_err()
     }
 
     /// Waits for the end, and gives the exit status.
@@ -134,7 +149,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        drop(self.child.kill());
+        if let Ok(None) = self.child.try_wait() {
+            self.signal_all(Signal::KILL);
+        }
         drop(self.child.wait());
         if std::thread::panicking() {
             let log = self.log();

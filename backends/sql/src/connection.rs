@@ -103,7 +103,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(class: Class, reason: impl std::fmt::Display) -> Self {
-        let error = if class == Class::ReadOnly { Error::denied } else { Error::unavailable };
+        let error = if class == Class::Denied { Error::denied } else { Error::unavailable };
         Self { class, error: error(reason) }
     }
 

@@ -6,6 +6,7 @@ mod read;
 mod schema;
 mod statements;
 mod update;
+mod url;
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -18,6 +19,7 @@ use rosterd_plugin::{
     Answer, Backend, Key, Lookup, Result,
     backend::{Changes, Cursor, Edit, Open, Record, Snapshot},
 };
+pub use url::server_url;
 
 /// What differs between one database and the next.
 pub trait Dialect: Send + Sync + Sized + 'static {
@@ -71,8 +73,8 @@ pub enum Class {
     NoTable,
     /// The database cannot take this now, and nothing was committed.
     Refused,
-    /// The database lets this user read but not write.
-    ReadOnly,
+    /// The database does not let this user do it.
+    Denied,
     /// Anything else. The connection is dropped, and a commit may have happened.
     Other,
 }

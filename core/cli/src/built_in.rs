@@ -5,6 +5,8 @@ use rosterd_host::Entry;
 #[cfg(feature = "built-in")]
 pub const PLUGINS: &[Entry] = &[
     // Backends
+    rosterd_mysql::rosterd_plugin,
+    rosterd_postgres::rosterd_plugin,
     rosterd_sqlite::rosterd_plugin,
     // Features
     rosterd_resp::rosterd_plugin,

@@ -22,6 +22,10 @@ use exit::{Ended, Out};
 use rosterd_host::{Config, Create, Plugins};
 use rosterd_store::Store;
 
+/// Its huge pages spare a lookup among many records most of its TLB misses.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     rosterd_host::logging::init(matches!(cli.command, Command::Serve));

@@ -3,11 +3,13 @@
 
 mod alone;
 mod handle;
+mod memory;
 mod together;
 
 use std::{path::PathBuf, sync::Arc, time::Instant};
 
 use handle::{Handle, deadline};
+pub use memory::Memory;
 use rosterd_plugin::{Answer, Backend, Error, Result, backend::Open, export::guard};
 
 /// Opens the store under test.

@@ -92,6 +92,8 @@ fn raise_file_limit() {
 async fn run(config: &Config, plugins: &Plugins, store: &Store) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // With a handler, a file that reaches its size limit is an error to the writer, not the end.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let started = start(config, plugins, store)?;
     // A URL that is wrong stops the start. A store that is away, or slow to say so, does not.
     let errors =

@@ -1,5 +1,6 @@
 //! Plugins for the end-to-end tests, in one library that a test links to under each name.
 
+mod careless;
 mod feature;
 mod malformed;
 mod panicky;

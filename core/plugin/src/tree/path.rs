@@ -38,19 +38,20 @@ impl Path {
         Self::parse_plain(pointer).map_or_else(|| Self::parse_any(pointer), Ok)
     }
 
-    /// Accepts, in one pass, the usual pointer that needs no decoding or folding.
+    /// Accepts the usual pointer that needs no decoding or folding. The loop has no branch, so that
+    /// the compiler makes vector code of it.
     fn parse_plain(pointer: &[u8]) -> Option<Self> {
-        let (mut depth, mut previous, mut odd) = (0, 0, false);
-        for &byte in pointer {
-            odd |= !(b' '..b'~').contains(&byte) | (byte == b'/') & (previous == b'/');
-            odd |= byte.is_ascii_uppercase() & (depth == 2);
-            depth += usize::from(byte == b'/');
-            previous = byte;
+        let rest = pointer.strip_prefix(b"/").filter(|rest| rest.len() < 255)?;
+        let (mut depth, mut odd) = (1u8, 0u8);
+        for (&previous, &byte) in pointer.iter().zip(rest) {
+            let unusual = !(b' '..b'~').contains(&byte) | byte.is_ascii_uppercase();
+            odd |= u8::from(unusual | (byte == b'/') & (previous == b'/'));
+            depth += u8::from(byte == b'/');
         }
-        let whole = pointer.first() == Some(&b'/') && previous != b'/';
-        let plain = whole && !odd && depth <= limits::DEPTH && pointer.len() <= limits::NAME;
+        let depth = usize::from(depth);
+        let plain = odd == 0 && pointer.last() != Some(&b'/') && depth <= limits::DEPTH;
         let pointer = str::from_utf8(pointer).ok().filter(|_| plain)?;
-        Some(Self { pointer: pointer.to_owned(), depth })
+        Some(Self { pointer: pointer.into(), depth })
     }
 
     fn parse_any(pointer: &[u8]) -> Result<Self> {

@@ -3,6 +3,7 @@
 
 mod packed;
 mod shelf;
+mod sleeve;
 
 use foldhash::HashMap;
 use futures_util::{FutureExt, future::Shared};
@@ -94,7 +95,7 @@ impl Cache {
         if state.loading.get(key).is_some_and(|loading| loading.ticket == ticket) {
             state.loading.remove(key);
             if let Some(entry) = entry {
-                self.shelf.insert(key, entry.clone());
+                self.shelf.insert(key, entry);
             }
         }
     }
@@ -119,7 +120,7 @@ impl Cache {
             || state.followed > revision
             || self.shelf.get(key).is_some_and(|cached| cached.cursor.revision > revision);
         match entry.filter(|_| !overtaken) {
-            Some(entry) => self.shelf.insert(key, entry),
+            Some(entry) => self.shelf.insert(key, &entry),
             None => self.shelf.remove(key),
         }
     }

@@ -11,8 +11,9 @@ use rosterd_plugin::{Node, compare_names, list_index};
 /// A node inside a shared, immutable record.
 #[derive(Clone)]
 pub struct Packed {
-    bytes: Arc<[u8]>,
-    at: usize,
+    /// The record is at the start; anything may follow it.
+    pub(super) bytes: Arc<[u8]>,
+    pub(super) at: usize,
 }
 
 fn pack_value(value: &[u8], out: &mut Vec<u8>) {

@@ -11,20 +11,21 @@ use std::{
     },
 };
 
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use moka::notification::RemovalCause;
 use parking_lot::RwLock;
 use rosterd_plugin::Key;
 
-use super::Entry;
+use super::{Entry, sleeve::Sleeve};
 
 const SHARDS: usize = 64;
-/// What moka and the table spend on an entry, beside its record and long names.
-const OVERHEAD: usize = 640;
+/// What moka and the table spend on an entry, beside its sleeve and long names.
+const OVERHEAD: usize = 400;
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Shard(RwLock<HashMap<Key, Entry>>);
+struct Shard(RwLock<HashTable<Sleeve>>);
 
 struct Table {
     shards: [Shard; SHARDS],
@@ -32,8 +33,38 @@ struct Table {
 }
 
 impl Table {
-    fn shard(&self, key: &Key) -> &RwLock<HashMap<Key, Entry>> {
-        &self.shards[self.hasher.hash_one(key.name()) as usize % SHARDS].0
+    fn hash(&self, (collection, name): (&[u8], &[u8])) -> u64 {
+        self.hasher.hash_one((collection, name))
+    }
+
+    fn shard(&self, key: &Key) -> (&RwLock<HashTable<Sleeve>>, u64) {
+        let hash = self.hash((key.collection().as_bytes(), key.name().as_bytes()));
+        // The table itself uses the highest bits and the lowest.
+        (&self.shards[(hash >> 40) as usize % SHARDS].0, hash)
+    }
+
+    fn get(&self, key: &Key) -> Option<Entry> {
+        let (shard, hash) = self.shard(key);
+        shard.read().find(hash, |sleeve| sleeve.is_for(key)).map(Sleeve::open)
+    }
+
+    fn insert(&self, key: &Key, sleeve: Sleeve) -> Option<Sleeve> {
+        let (shard, hash) = self.shard(key);
+        let mut shard = shard.write();
+        if let Some(old) = shard.find_mut(hash, |old| old.is_for(key)) {
+            return Some(std::mem::replace(old, sleeve));
+        }
+        shard.insert_unique(hash, sleeve, |sleeve| self.hash(sleeve.names()));
+        None
+    }
+
+    fn remove(&self, key: &Key) -> bool {
+        let (shard, hash) = self.shard(key);
+        shard
+            .write()
+            .find_entry(hash, |sleeve| sleeve.is_for(key))
+            .map(|found| found.remove().0)
+            .is_ok()
     }
 }
 
@@ -56,7 +87,7 @@ impl Shelf {
             .weigher(|_, weight: &u32| *weight)
             .eviction_listener(move |key: Arc<Key>, _, cause| {
                 if cause == RemovalCause::Size {
-                    evicted.shard(&key).write().remove(&*key);
+                    evicted.remove(&key);
                 }
             })
             .build_with_hasher(RandomState::default());
@@ -64,22 +95,19 @@ impl Shelf {
     }
 
     pub fn get(&self, key: &Key) -> Option<Entry> {
-        let entry = self.table.shard(key).read().get(key).cloned();
+        let entry = self.table.get(key);
         if self.crowded.load(Ordering::Relaxed) && (entry.is_none() || fastrand::u8(..) < 32) {
             self.weights.get(key);
         }
         entry
     }
 
-    pub fn insert(&self, key: &Key, entry: Entry) {
-        let weight = |entry: &Entry| {
-            let record = entry.record.as_ref().map_or(0, |record| record.size());
-            (OVERHEAD + 2 * (key.collection().len() + key.name().len()) + record)
-                .next_multiple_of(64)
-        };
-        let new = weight(&entry);
-        let old = self.table.shard(key).write().insert(key.clone(), entry);
-        if old.is_none_or(|old| weight(&old) != new) {
+    pub fn insert(&self, key: &Key, entry: &Entry) {
+        let names = key.collection().len() + key.name().len();
+        let weight = |sleeve: &Sleeve| (OVERHEAD + names + sleeve.size()).next_multiple_of(64);
+        let sleeve = Sleeve::new(key, entry);
+        let new = weight(&sleeve);
+        if self.table.insert(key, sleeve).is_none_or(|old| weight(&old) != new) {
             self.weights.insert(key.clone(), new as u32);
             if new > 64 << 10 {
                 // moka evicts every few dozen inserts, which is too late for records of this size.
@@ -90,7 +118,7 @@ impl Shelf {
     }
 
     pub fn remove(&self, key: &Key) {
-        if self.table.shard(key).write().remove(key).is_some() {
+        if self.table.remove(key) {
             self.weights.invalidate(key);
         }
     }

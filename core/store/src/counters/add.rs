@@ -32,6 +32,7 @@ pub(crate) type Synced = oneshot::Sender<bool>;
 enum Taken {
     /// The counters' new values, once the receiver says so.
     Journalled(Vec<i64>, oneshot::Receiver<bool>),
+    Absent,
     /// The store must decide.
     Direct,
 }
@@ -60,9 +61,6 @@ impl Mount {
                 let mut loaded = BTreeMap::new();
                 for key in adds(&write).filter_map(|(counter, _)| counter.key()) {
                     let entry = self.best(&key, now).await?;
-                    if entry.record.is_none() {
-                        return Ok(Outcome::Declined(Declined::Absent));
-                    }
                     loaded.insert(key, entry);
                 }
                 taken = self.take_in(&write, |key, ledger| {
@@ -73,8 +71,12 @@ impl Mount {
                     self.cache.get(key).or_else(|| loaded.get(key).filter(current).cloned())
                 });
             }
-            let Some(Taken::Journalled(numbers, synced)) = taken? else {
-                return self.queue(Work::Steps(write, Access::FULL)).await;
+            let (numbers, synced) = match taken? {
+                Some(Taken::Journalled(numbers, synced)) => (numbers, synced),
+                Some(Taken::Absent) => return Ok(Outcome::Declined(Declined::Absent)),
+                Some(Taken::Direct) | None => {
+                    return self.queue(Work::Steps(write, Access::FULL)).await;
+                }
             };
             if synced.await != Ok(true) {
                 // The adds are in the ledger and will count, but only a commit can make that certain.
@@ -109,10 +111,10 @@ impl Mount {
         let mut seen = ledger.caught_up;
         for (counter, delta) in adds(write) {
             let Some(key) = counter.key() else { return Ok(Some(Taken::Direct)) };
-            let Some(Entry { record: Some(record), cursor, mark, .. }) = entry(&key, &ledger)
-            else {
+            let Some(Entry { record, cursor, mark, .. }) = entry(&key, &ledger) else {
                 return Ok(None);
             };
+            let Some(record) = record else { return Ok(Some(Taken::Absent)) };
             if record.size() > limits::RECORD / 2 {
                 // Only the store can tell whether a new field still fits.
                 return Ok(Some(Taken::Direct));

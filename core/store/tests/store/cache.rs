@@ -1,0 +1,137 @@
+//! The cache, in the orders of events that could leave it stale.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use futures_executor::block_on;
+use futures_util::future::join_all;
+use rosterd_conformance::Memory;
+use rosterd_plugin::{ErrorKind, Outcome, Write};
+use tempfile::TempDir;
+
+use crate::rig::{Instance, path};
+
+fn server_and_command() -> (Memory, Instance, Instance, TempDir) {
+    let (memory, folder) = (Memory::default(), TempDir::new().unwrap());
+    let command = Instance::new(&memory, None);
+    command.set("/users/john/a", "old");
+    (memory.clone(), Instance::new(&memory, Some(folder.path())), command, folder)
+}
+
+#[test]
+fn a_slow_load_never_lands_after_an_invalidation_nor_serves_a_later_caller() {
+    for own_write in [false, true] {
+        let (_, server, command, _folder) = server_and_command();
+        let (arrived, release) = server.backend.gets.close();
+        std::thread::scope(|scope| {
+            let slow = scope.spawn(|| server.get("/users/john/a"));
+            arrived.recv().unwrap();
+            if own_write { &server } else { &command }.set("/users/john/a", "new");
+            (!own_write).then(|| server.poll());
+            assert_eq!(server.get("/users/john/a").unwrap(), "new");
+            drop(release);
+            assert_eq!(slow.join().unwrap().unwrap(), "old");
+        });
+        let reads = server.backend.reads.load(SeqCst);
+        assert_eq!(server.get("/users/john/a").unwrap(), "new");
+        assert_eq!(server.backend.reads.load(SeqCst), reads, "the answer came from the cache");
+    }
+}
+
+#[test]
+fn a_slow_commit_never_caches_what_another_instance_has_overwritten() {
+    let (_, server, command, _folder) = server_and_command();
+    let (arrived, release) = server.backend.updates.close();
+    let slow = server.store.write(Write::new().set(path("/users/john/a"), "mine"));
+    arrived.recv().unwrap();
+    command.set("/users/john/a", "theirs");
+    server.poll();
+    assert_eq!(server.get("/users/john/a").unwrap(), "theirs");
+    drop(release);
+    assert_eq!(block_on(slow), Ok(Outcome::Done(vec![0])));
+    assert_eq!(server.get("/users/john/a").unwrap(), "theirs");
+}
+
+#[test]
+fn a_restored_backup_empties_the_cache() {
+    let (memory, server, _, _folder) = server_and_command();
+    let backup = Memory::default();
+    backup.copy_from(&memory);
+    assert_eq!(server.get("/users/john/a").unwrap(), "old");
+    server.set("/users/john/a", "new");
+    memory.copy_from(&backup);
+    server.poll();
+    assert_eq!(server.get("/users/john/a").unwrap(), "old");
+}
+
+#[test]
+fn misses_share_reads_and_absence_is_cached() {
+    let (_, server, _, _folder) = server_and_command();
+    let paths: Vec<_> = (0..400).map(|n| path(&format!("/users/u{}", n % 200))).collect();
+    let read_all = || {
+        let before = server.backend.reads.load(SeqCst);
+        let answers = block_on(join_all(paths.iter().map(|path| server.store.get(path))));
+        assert!(answers.into_iter().all(|answer| answer.unwrap().found().is_none()));
+        server.backend.reads.load(SeqCst) - before
+    };
+    assert!(read_all() <= 200);
+    assert_eq!(read_all(), 0);
+}
+
+#[test]
+fn what_queues_during_a_commit_shares_the_next_and_a_refused_write_fails_alone() {
+    let (_, server, _, _folder) = server_and_command();
+    let (arrived, release) = server.backend.updates.close();
+    let set = |at: &str, size| server.store.write(Write::new().set(path(at), vec![b'x'; size]));
+    let first = set("/users/john/large", 3 << 20);
+    arrived.recv().unwrap();
+    let next = [
+        set("/users/john/b", 1),
+        set("/users/john/a/x", 1),
+        set("/users/john/c", 2 << 20),
+        set("/users/john/d", 1),
+    ];
+    drop(release);
+    let kinds: Vec<_> = block_on(join_all(next))
+        .into_iter()
+        .map(|done| done.err().map(|error| error.kind()))
+        .collect();
+    assert_eq!(kinds, [None, Some(ErrorKind::Invalid), Some(ErrorKind::Invalid), None]);
+    assert!(block_on(first).is_ok());
+    assert_eq!(server.backend.commits.load(SeqCst), 2);
+    assert_eq!(
+        block_on(server.store.list(&path("/users/john"), "", 9)).unwrap().found().unwrap(),
+        ["a", "b", "d", "large"]
+    );
+}
+
+#[test]
+fn an_expired_entry_is_still_served_in_an_outage() {
+    let (memory, _, _, folder) = server_and_command();
+    let server = Instance::with(&memory, Some(folder.path()), |mount| {
+        mount.cache_ttl = std::time::Duration::ZERO
+    });
+    assert_eq!(server.get("/users/john/a").unwrap(), "old");
+    server.backend.down.store(true, SeqCst);
+    assert_eq!(server.get("/users/john/a").unwrap(), "old");
+    assert_eq!(
+        block_on(server.store.get(&path("/users/john/b"))).unwrap_err().kind(),
+        ErrorKind::Unavailable
+    );
+}
+
+#[test]
+fn the_cache_keeps_within_its_size() {
+    let (memory, _, command, folder) = server_and_command();
+    let names = || (0..300).map(|n| format!("/users/u{n}/a"));
+    assert!(
+        command
+            .write(
+                names().fold(Write::new(), |write, at| write.set(path(&at), vec![b'x'; 100_000]))
+            )
+            .is_ok()
+    );
+    let server = Instance::with(&memory, Some(folder.path()), |mount| mount.cache_size = 1 << 20);
+    names().for_each(|at| assert!(server.get(&at).is_some()));
+    server.poll();
+    assert!(names().filter(|at| server.store.peek(&path(at), |_| {}).is_some()).count() <= 10);
+}

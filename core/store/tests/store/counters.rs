@@ -1,0 +1,205 @@
+//! An `add` that returned counts exactly once.
+
+use std::{fs, path::PathBuf, sync::atomic::Ordering::SeqCst};
+
+use futures_executor::block_on;
+use rosterd_conformance::Memory;
+use rosterd_plugin::{
+    ErrorKind, Key, Write,
+    backend::{Edits, Record},
+};
+use tempfile::TempDir;
+
+use crate::rig::{Instance, path};
+
+const N: &str = "/users/john/n";
+
+struct Cluster {
+    memory: Memory,
+    folder: TempDir,
+    command: Instance,
+}
+
+impl Cluster {
+    fn new() -> Self {
+        let memory = Memory::default();
+        let command = Instance::new(&memory, None);
+        command.set(N, "0");
+        Self { memory, folder: TempDir::new().unwrap(), command }
+    }
+
+    fn server(&self, name: &str) -> Instance {
+        Instance::new(&self.memory, Some(&self.folder.path().join(name)))
+    }
+
+    fn stored(&self) -> Option<String> {
+        Instance::new(&self.memory, None).get(N)
+    }
+
+    fn journals(&self, name: &str) -> Vec<PathBuf> {
+        self.folder
+            .path()
+            .join(name)
+            .join("root")
+            .read_dir()
+            .unwrap()
+            .map(|file| file.unwrap().path())
+            .collect()
+    }
+
+    fn clone_state(&self, from: &str, to: &str) {
+        let folder = self.folder.path().join(to).join("root");
+        fs::create_dir_all(&folder).unwrap();
+        self.journals(from)
+            .iter()
+            .for_each(|file| _ = fs::copy(file, folder.join(file.file_name().unwrap())).unwrap());
+    }
+
+    fn replace_john(&self) {
+        assert!(
+            self.command
+                .write(Write::new().delete(path("/users/john")).set(path(N), "100"))
+                .is_ok()
+        );
+    }
+}
+
+#[test]
+fn adds_show_locally_at_once_and_reach_the_store_in_one_commit() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    assert_eq!((1..=50).map(|_| server.add(N, 2)).last(), Some(Some(100)));
+    assert_eq!(server.add("/users/john/stats/up", 1), Some(1));
+    assert_eq!(
+        block_on(server.store.sum(&"/users/*/**".parse().unwrap(), None)).unwrap()[0].1,
+        101
+    );
+    assert_eq!(
+        server.write(Write::new().add(path("/users/john/stats"), 1)).unwrap_err().kind(),
+        ErrorKind::Invalid
+    );
+    assert_eq!(cluster.stored().unwrap(), "0");
+    server.store.close();
+    assert_eq!((cluster.stored().unwrap(), server.backend.commits.load(SeqCst)), ("100".into(), 1));
+    assert_eq!(cluster.journals("a"), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_write_comes_after_the_adds_before_it() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    server.add(N, 5);
+    server.set(N, "0");
+    drop(server);
+    assert_eq!(cluster.server("a").get(N).unwrap(), "0");
+}
+
+#[test]
+fn a_commit_whose_reply_was_lost_is_not_repeated() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    server.add(N, 5);
+    server.backend.lose_reply.store(true, SeqCst);
+    assert_eq!(
+        server.write(Write::new().set(path("/other/x"), "1")).unwrap_err().kind(),
+        ErrorKind::Unknown
+    );
+    assert_eq!(server.add(N, 1), Some(6));
+    server.poll();
+    assert_eq!(server.get(N).unwrap(), "6");
+    server.store.close();
+    assert_eq!(cluster.stored().unwrap(), "6");
+}
+
+#[test]
+fn adds_go_on_in_an_outage_and_survive_a_crash_with_a_torn_tail() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    server.add(N, 1);
+    server.backend.down.store(true, SeqCst);
+    assert_eq!(block_on(server.store.polled()).len(), 1);
+    assert_eq!([server.add(N, 10), server.add(N, 100)], [Some(11), Some(111)]);
+    drop(server);
+    let file = &cluster.journals("a")[0];
+    let bytes = fs::read(file).unwrap();
+    fs::write(file, &bytes[..bytes.iter().rposition(|&byte| byte != 0).unwrap()]).unwrap();
+    assert_eq!(cluster.server("a").get(N).unwrap(), "11");
+}
+
+#[test]
+fn a_clone_of_a_live_servers_state_counts_nothing_twice() {
+    for reads_first in [false, true] {
+        let cluster = Cluster::new();
+        let server = cluster.server("a");
+        server.add(N, 1);
+        cluster.clone_state("a", "clone");
+        cluster.clone_state("a", "late");
+        server.add(N, 10);
+        assert_eq!(cluster.server("clone").get(N).unwrap(), "1");
+        if reads_first {
+            server.poll();
+            assert_eq!(server.add(N, 0), Some(11));
+        }
+        server.store.close();
+        assert_eq!(cluster.server("late").get(N).unwrap(), "11");
+    }
+}
+
+#[test]
+fn a_flush_neither_revives_a_user_nor_credits_a_new_one_of_that_name() {
+    let cluster = Cluster::new();
+    let (flushes, crashes) = (cluster.server("a"), cluster.server("b"));
+    assert_eq!([flushes.add(N, 5), crashes.add(N, 7)], [Some(5), Some(7)]);
+    drop(crashes);
+    cluster.replace_john();
+    flushes.set("/other/x", "1");
+    assert_eq!(cluster.server("b").get(N).unwrap(), "100");
+    assert_eq!(flushes.add(N, 1), Some(101));
+    assert!(cluster.command.write(Write::new().delete(path("/users/john"))).is_ok());
+    flushes.store.close();
+    assert_eq!(cluster.stored(), None);
+}
+
+#[test]
+fn an_add_to_a_record_that_this_server_made_anew_counts() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    cluster.command.set("/files/f/n", "1");
+    assert!(
+        server.write(Write::new().delete(path("/files/f")).set(path("/files/f/n"), "10")).is_ok()
+    );
+    assert_eq!(server.add("/files/f/n", 5), Some(15));
+    server.poll();
+    assert_eq!(server.get("/files/f/n").unwrap(), "15");
+}
+
+#[test]
+fn adds_commit_directly_when_the_journal_cannot_be_written() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    fs::remove_dir_all(cluster.folder.path().join("a")).unwrap();
+    assert_eq!([server.add(N, 1), server.add(N, 1)], [Some(1), Some(2)]);
+    assert_eq!(cluster.stored().unwrap(), "2");
+}
+
+#[test]
+fn a_journal_as_old_as_its_pruned_mark_is_set_aside() {
+    let cluster = Cluster::new();
+    cluster.server("a").add(N, 5);
+    let file = &cluster.journals("a")[0];
+    let mut bytes = fs::read(file).unwrap();
+    let frame = &mut bytes["rosterd journal 1\n".len()..];
+    frame[24..32].fill(0);
+    let crc = crc32fast::hash(&frame[8..][..frame[0].into()]);
+    frame[4..8].copy_from_slice(&crc.to_le_bytes());
+    fs::write(file, bytes).unwrap();
+    let old = Record {
+        key: Key::new(".rosterd", "w0").unwrap(),
+        json: r#"{"flushed":"1","through":"1"}"#.into(),
+    };
+    block_on(cluster.command.store.raw_write(Edits { deletes: Vec::new(), puts: vec![old] }))
+        .unwrap();
+    assert_eq!(cluster.server("a").get(N).unwrap(), "0");
+    assert_eq!(cluster.journals("a"), [file.with_extension("old")]);
+    assert_eq!(block_on(cluster.command.store.raw_page(".rosterd", "")).unwrap(), []);
+}
