@@ -1,0 +1,102 @@
+//! Makes password hashes, and checks those that other servers made.
+//!
+//! A stored hash is `{SCHEME}data` as Dovecot writes it, or a bare crypt string.
+//!
+//! ```
+//! use rosterd_password::{Hash, hash};
+//!
+//! let stored = hash(b"open sesame");
+//! assert!(Hash::parse(stored.as_bytes())?.verify(b"open sesame"));
+//!
+//! let old = Hash::parse(b"{PLAIN}open sesame")?;
+//! assert!(old.verify(b"open sesame") && old.should_upgrade(b"open sesame"));
+//! # Ok::<(), rosterd_password::HashError>(())
+//! ```
+
+mod cost;
+mod crypt;
+mod digest;
+mod mechanism;
+mod recipe;
+mod scheme;
+mod unix;
+
+use argon2::{Algorithm, Argon2, Params, PasswordHasher, Version};
+use subtle::ConstantTimeEq;
+
+use crate::recipe::Recipe;
+
+/// The bytes in the longest password that can match.
+pub const MAX_PASSWORD: usize = 4096;
+
+const NEW_HASH_COST: Params = match Params::new(19 * 1024, 2, 1, None) {
+    Ok(params) => params,
+    Err(_) => panic!("the cost of a new hash is out of range"),
+};
+
+/// Hashes a new password with Argon2id: 19 MiB, 2 passes, 1 lane and a random salt.
+///
+/// The caller refuses a password that is empty or over [`MAX_PASSWORD`], since it would never match.
+pub fn hash(password: &[u8]) -> String {
+    Argon2::new(Algorithm::Argon2id, Version::V0x13, NEW_HASH_COST)
+        .hash_password(password)
+        .expect("the system gives random bytes and 19 MiB of memory")
+        .to_string()
+}
+
+/// Why no password can match what is stored. It never holds any of the stored text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HashError {
+    /// Nothing is stored, or nothing after the scheme.
+    #[error("the password is empty")]
+    Empty,
+    /// It starts with `!` or `*`.
+    #[error("the password is locked with ! or *")]
+    Locked,
+    /// It is clear text without `{PLAIN}`, or of a scheme that cannot be checked.
+    #[error("the password is in no known scheme (clear text needs {{PLAIN}} before it)")]
+    UnknownScheme,
+    /// The scheme is known, but the rest does not fit it.
+    #[error("the password hash is cut short or otherwise malformed")]
+    Malformed,
+    /// Checking it would take many seconds or over 1 GiB.
+    #[error("the password hash asks for an absurd amount of time or memory")]
+    AbsurdCost,
+}
+
+/// A stored password that has been read and found checkable.
+#[derive(Clone)]
+pub struct Hash {
+    recipe: Recipe,
+    /// What the recipe makes of the right password.
+    expected: Vec<u8>,
+}
+
+impl Hash {
+    /// Reads a stored password. This is cheap, whatever the scheme's cost.
+    pub fn parse(stored: &[u8]) -> Result<Self, HashError> {
+        let labelled = stored.strip_prefix(b"{").and_then(|rest| {
+            let end = rest.iter().position(|&byte| byte == b'}')?;
+            Some((&rest[..end], &rest[end + 1..]))
+        });
+        match labelled {
+            Some((label, data)) => scheme::parse(label, data),
+            None => crypt::parse(stored),
+        }
+    }
+
+    /// Whether `password` is the right one. This takes as long as the scheme's cost says.
+    pub fn verify(&self, password: &[u8]) -> bool {
+        self.recipe.takes(password)
+            && (self.recipe.apply(password, self.expected.len()))
+                .is_some_and(|actual| actual.ct_eq(&self.expected).into())
+    }
+
+    /// Whether to store a new [`hash`] of `password`, which has just been verified.
+    ///
+    /// A scheme that ignores part of a password also lets a typing error there pass, and a new
+    /// hash of that error would lock the user out.
+    pub fn should_upgrade(&self, password: &[u8]) -> bool {
+        self.recipe.is_weak() && self.recipe.reads_all_of(password)
+    }
+}

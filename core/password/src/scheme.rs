@@ -1,0 +1,143 @@
+//! Reads Dovecot's `{SCHEME.ENCODING}data`.
+
+use base64ct::Base64;
+
+use crate::{
+    Hash,
+    HashError::{self, Empty, Malformed, UnknownScheme},
+    cost,
+    crypt::{self, decode, fields, sized},
+    digest::Digest::{self, Md4, Md5, Sha1, Sha256, Sha512},
+    recipe::Recipe,
+};
+
+/// What follows the label.
+struct Data {
+    bytes: Vec<u8>,
+    /// Whether the label named an encoding, which has then been taken off.
+    decoded: bool,
+}
+
+pub fn parse(label: &[u8], data: &[u8]) -> Result<Hash, HashError> {
+    let label = String::from_utf8_lossy(label).to_ascii_uppercase();
+    let (name, encoding) = label.split_once('.').unwrap_or((&label, ""));
+    let bytes = match encoding {
+        "" => data.to_vec(),
+        "HEX" => unhex(data)?,
+        "B64" | "BASE64" => decode::<Base64>(text(data)?)?,
+        _ => return Err(UnknownScheme),
+    };
+    if bytes.is_empty() {
+        return Err(Empty);
+    }
+    let data = Data { bytes, decoded: !encoding.is_empty() };
+    match name {
+        "PLAIN" | "CLEAR" | "CLEARTEXT" => clear(&data.bytes, usize::MAX),
+        "PLAIN-TRUNC" => truncated(&data.bytes),
+        // As in Dovecot, the string's own prefix counts, whichever of these labels it has.
+        "CRYPT" | "DES-CRYPT" | "MD5-CRYPT" | "SHA256-CRYPT" | "SHA512-CRYPT" | "BLF-CRYPT"
+        | "ARGON2" | "ARGON2I" | "ARGON2ID" => crypt::parse(&data.bytes),
+        "MD5" if data.bytes.starts_with(b"$1$") => crypt::parse(&data.bytes),
+        "MD5" | "PLAIN-MD5" | "LDAP-MD5" => data.unsalted(Md5),
+        "PLAIN-MD4" => data.unsalted(Md4),
+        "SHA" | "SHA1" => data.unsalted(Sha1),
+        "SHA256" => data.unsalted(Sha256),
+        "SHA512" => data.unsalted(Sha512),
+        "SMD5" => data.salted(Md5),
+        "SSHA" => data.salted(Sha1),
+        "SSHA256" => data.salted(Sha256),
+        "SSHA512" => data.salted(Sha512),
+        "CRAM-MD5" | "HMAC-MD5" => data.fixed(Recipe::CramMd5, 32),
+        "NTLM" => data.fixed(Recipe::Ntlm, 16),
+        "LANMAN" => data.fixed(Recipe::Lanman, 16),
+        "DIGEST-MD5" => digest_md5(text(&data.bytes)?),
+        "OTP" => otp(text(&data.bytes)?),
+        "PBKDF2" => pbkdf2(text(&data.bytes)?),
+        "SCRAM-SHA-1" => scram(text(&data.bytes)?, Sha1),
+        "SCRAM-SHA-256" => scram(text(&data.bytes)?, Sha256),
+        _ => Err(UnknownScheme),
+    }
+}
+
+impl Data {
+    /// A result of a known length, which tells hex from base64.
+    fn fixed(self, recipe: Recipe, length: usize) -> Result<Hash, HashError> {
+        let expected = match self.bytes {
+            bytes if self.decoded => bytes,
+            bytes if bytes.len() == 2 * length => unhex(bytes)?,
+            bytes => decode::<Base64>(text(&bytes)?)?,
+        };
+        sized(recipe, expected, length)
+    }
+
+    fn unsalted(self, digest: Digest) -> Result<Hash, HashError> {
+        self.fixed(Recipe::Digest { digest, before: Vec::new(), after: Vec::new() }, digest.size())
+    }
+
+    /// The digest of the password and the salt, and then the salt.
+    fn salted(self, digest: Digest) -> Result<Hash, HashError> {
+        let bytes = if self.decoded { self.bytes } else { decode::<Base64>(text(&self.bytes)?)? };
+        let (expected, salt) = bytes.split_at_checked(digest.size()).ok_or(Malformed)?;
+        let recipe = Recipe::Digest { digest, before: Vec::new(), after: salt.into() };
+        Ok(Hash { recipe, expected: expected.into() })
+    }
+}
+
+fn text(bytes: &[u8]) -> Result<&str, HashError> {
+    str::from_utf8(bytes).map_err(|_| Malformed)
+}
+
+fn unhex(text: impl AsRef<[u8]>) -> Result<Vec<u8>, HashError> {
+    hex::decode(text).map_err(|_| Malformed)
+}
+
+fn clear(password: &[u8], counted: usize) -> Result<Hash, HashError> {
+    Ok(Hash { recipe: Recipe::Clear { counted }, expected: Sha256.of(&[password]) })
+}
+
+/// `length-password`. A password that fills the length may have been cut there.
+fn truncated(data: &[u8]) -> Result<Hash, HashError> {
+    let dash = data.iter().position(|&byte| byte == b'-').ok_or(Malformed)?;
+    let length: usize = text(&data[..dash])?.parse().map_err(|_| Malformed)?;
+    match &data[dash + 1..] {
+        [] => Err(Empty),
+        password if password.len() == length => clear(password, length),
+        password => clear(password, usize::MAX),
+    }
+}
+
+/// `user:realm:hex`. Dovecot stores the hex alone, which a change of name would make useless.
+fn digest_md5(text: &str) -> Result<Hash, HashError> {
+    let [user, realm, result] = fields(text, ':')?;
+    let before = format!("{user}:{realm}:").into();
+    let recipe = Recipe::Digest { digest: Md5, before, after: Vec::new() };
+    Data { bytes: result.into(), decoded: false }.fixed(recipe, 16)
+}
+
+/// `digest sequence seed hex`.
+fn otp(text: &str) -> Result<Hash, HashError> {
+    let [digest, rounds, seed, result] = fields(text, ' ')?;
+    let digest = match digest {
+        "md4" => Md4,
+        "md5" => Md5,
+        "sha1" => Sha1,
+        _ => return Err(Malformed),
+    };
+    let rounds = cost::parse(rounds, 0, cost::ROUNDS)?;
+    sized(Recipe::Otp { digest, rounds, seed: seed.into() }, unhex(result)?, 8)
+}
+
+/// `$1$salt$rounds$hex`, which only looks like MD5-crypt.
+fn pbkdf2(text: &str) -> Result<Hash, HashError> {
+    let [salt, rounds, result] = fields(text.strip_prefix("$1$").ok_or(Malformed)?, '$')?;
+    let rounds = cost::parse(rounds, 1, cost::ROUNDS)?;
+    sized(Recipe::Pbkdf2 { digest: Sha1, rounds, salt: salt.into() }, unhex(result)?, 20)
+}
+
+/// `rounds,salt,stored key,server key`.
+fn scram(text: &str, digest: Digest) -> Result<Hash, HashError> {
+    let [rounds, salt, stored_key, _] = fields(text, ',')?;
+    let rounds = cost::parse(rounds, 1, cost::ROUNDS)?;
+    let recipe = Recipe::Scram { digest, rounds, salt: decode::<Base64>(salt)? };
+    sized(recipe, decode::<Base64>(stored_key)?, digest.size())
+}
