@@ -1,0 +1,182 @@
+//! Builds one record, with the notes on what could not be carried over.
+
+use std::fmt::Display;
+
+use rosterd_plugin::{Children, Error, Key, Node, Result, limits};
+
+use crate::{Item, Note, NoteKind, Record, Role, lines::Place, secrets, values};
+
+/// What `rights` may hold.
+pub const RIGHTS: [&str; 6] = ["list", "download", "upload", "delete", "rename", "mkdir"];
+
+pub struct Draft<'a> {
+    pub place: Place<'a>,
+    name: String,
+    key: Key,
+    fields: Node,
+    /// What goes under the format's name.
+    kept: Children,
+    notes: Vec<Item>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(place: Place<'a>, collection: &str, name: &str) -> Result<Self> {
+        let name = name.trim();
+        // The key's own error quotes the name, which on a broken line may run into the password.
+        let key = Key::new(collection, name).map_err(|_| {
+            Error::invalid(match name.len() {
+                0 => "the name is empty",
+                1..=limits::NAME => "the name has a control character",
+                _ => "the name is over the limit of 1 KiB",
+            })
+        })?;
+        let (fields, kept, notes) = Default::default();
+        Ok(Self { place, name: name.into(), key, fields, kept, notes })
+    }
+
+    pub fn user(place: Place<'a>, name: &str) -> Result<Self> {
+        Self::new(place, "users", name)
+    }
+
+    /// A user of an FTP server, who must not come to send or read mail.
+    pub fn ftp_user(place: Place<'a>, name: &str, home: &str) -> Result<Self> {
+        let mut user = Self::user(place, name)?;
+        user.list("services", ["ftp"]);
+        user.text("ftp/home", home);
+        Ok(user)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Sets the field at a conventional `path`, such as `quota/bytes`.
+    pub fn set(&mut self, path: &'static str, value: impl Into<Node>) {
+        let slot = path.split('/').try_fold(&mut self.fields, |node, name| {
+            Some(node.children_mut()?.entry(name.into()).or_default())
+        });
+        *slot.expect("no conventional place lies below another") = value.into();
+    }
+
+    /// Sets a field, unless `text` is blank.
+    pub fn text(&mut self, path: &'static str, text: &str) {
+        if !text.trim().is_empty() {
+            self.set(path, text.trim());
+        }
+    }
+
+    /// Sets a list without repeats, unless it is empty.
+    pub fn list<S: AsRef<str>>(&mut self, path: &'static str, items: impl IntoIterator<Item = S>) {
+        let mut seen = std::collections::HashSet::new();
+        let items = items.into_iter().filter(|item| seen.insert(item.as_ref().to_owned()));
+        let list = Node::list(items.map(|item| item.as_ref().into()));
+        if !list.is_empty() {
+            self.set(path, list);
+        }
+    }
+
+    /// Keeps a field that has no conventional place, unless it is empty.
+    pub fn keep(&mut self, name: &str, value: impl Into<Node>) {
+        let value = value.into();
+        if !value.is_empty() {
+            self.keep_even_empty(name, value);
+        }
+    }
+
+    pub fn keep_even_empty(&mut self, name: &str, value: Node) {
+        self.kept.insert(name.into(), secrets::conceal(name, value));
+    }
+
+    /// Keeps a limit that rosterd does not enforce, and reports it unless it is off.
+    pub fn limit(&mut self, name: &str, value: &str) {
+        self.keep(name, value.trim());
+        if !matches!(value.trim(), "" | "0") {
+            self.unenforced_limit(name);
+        }
+    }
+
+    pub fn unenforced_limit(&mut self, name: &str) {
+        self.report(format_args!("the limit {name} is not enforced"));
+    }
+
+    /// Sets `uid` and `gid` for a server that turns root away.
+    pub fn owner(&mut self, uid: &str, gid: &str) {
+        self.text("uid", uid);
+        self.text("gid", gid);
+        if values::count("uid", uid) == Ok(0) || uid.trim() == "root" {
+            self.disable("its uid is root's");
+        }
+    }
+
+    /// Sets `quota/bytes` or `quota/messages`. A limit of 0 is none.
+    pub fn quota(&mut self, path: &'static str, limit: i64) {
+        if limit > 0 {
+            self.set(path, limit);
+        }
+    }
+
+    /// Sets `rights` to those of [`RIGHTS`] that are `granted`.
+    pub fn rights(&mut self, granted: [bool; 6]) {
+        self.list("rights", ["none"]);
+        self.list("rights", RIGHTS.iter().zip(granted).filter_map(|(it, on)| on.then_some(it)));
+    }
+
+    /// Lets the user log in from `sources` alone, which if there are none is from nowhere.
+    pub fn allow_only<S: AsRef<str>>(&mut self, sources: impl IntoIterator<Item = S>) {
+        let sources: Vec<_> = sources.into_iter().collect();
+        if sources.is_empty() {
+            self.disable("no address is allowed to log in");
+        }
+        let mut networks = Vec::new();
+        for source in sources.iter().map(S::as_ref) {
+            match values::network(source) {
+                Some(network) => networks.push(network),
+                None => self.unenforceable(format_args!("logins from {source:?}")),
+            }
+        }
+        self.list("allow_from", networks);
+    }
+
+    /// Disables the user for a rule on where, when or how they may log in.
+    pub fn unenforceable(&mut self, rule: impl Display) {
+        self.disable(format_args!("rosterd cannot enforce its rule on {rule}"));
+    }
+
+    pub fn disable(&mut self, reason: impl Display) {
+        self.set("disabled", "true");
+        self.note(NoteKind::Disabled, reason);
+    }
+
+    pub fn report(&mut self, reason: impl Display) {
+        self.note(NoteKind::Reported, reason);
+    }
+
+    fn note(&mut self, kind: NoteKind, reason: impl Display) {
+        let key = Some(self.key.clone());
+        self.notes.push(Item::Note(Note { key, ..self.place.note(kind, reason) }));
+    }
+
+    /// Leaves the record out.
+    pub fn skip(mut self, reason: impl Display) -> Vec<Item> {
+        self.note(NoteKind::Skipped, reason);
+        self.notes
+    }
+
+    pub fn finish(self) -> Result<Vec<Item>> {
+        self.finish_as(Role::Whole)
+    }
+
+    pub fn finish_as(self, role: Role) -> Result<Vec<Item>> {
+        let Self { place, name, key, fields, kept, mut notes } = self;
+        let mut fields = fields.into_children();
+        if !kept.is_empty() {
+            fields.insert(place.reader.format.name().into(), kept.into());
+        }
+        let node = Node::from(fields);
+        node.check(2).map_err(|_| {
+            Error::invalid("a field has an empty or unprintable name, or is nested too deep")
+        })?;
+        notes.push(Item::Record(Record { line: place.line, name, key, node, role }));
+        Ok(notes)
+    }
+}

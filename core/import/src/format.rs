@@ -1,0 +1,81 @@
+//! The formats, and their names.
+
+use std::{fmt, str::FromStr};
+
+use rosterd_plugin::Error;
+
+/// A kind of file that another program keeps accounts or aliases in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// The `users` file of wzdftpd's plaintext backend.
+    Wzdftpd,
+    /// Dovecot's passwd-file.
+    Dovecot,
+    /// `pureftpd.passwd`.
+    PureFtpd,
+    /// ProFTPD's AuthUserFile or AuthGroupFile.
+    Proftpd,
+    /// Apache's and nginx's password file.
+    Htpasswd,
+    /// The source of a Postfix `virtual` table.
+    PostfixVirtual,
+    /// The source of an `aliases` table.
+    PostfixAliases,
+    /// docker-mailserver's `postfix-accounts.cf` or `dovecot-quotas.cf`.
+    DockerMailserver,
+    /// SFTPGo's JSON dump.
+    Sftpgo,
+    /// A table of users with a header row.
+    Csv,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: [Self; 10] = [
+        Self::Wzdftpd,
+        Self::Dovecot,
+        Self::PureFtpd,
+        Self::Proftpd,
+        Self::Htpasswd,
+        Self::PostfixVirtual,
+        Self::PostfixAliases,
+        Self::DockerMailserver,
+        Self::Sftpgo,
+        Self::Csv,
+    ];
+
+    /// Its name on the command line, and that of the field which keeps what has no other place.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wzdftpd => "wzdftpd",
+            Self::Dovecot => "dovecot",
+            Self::PureFtpd => "pure-ftpd",
+            Self::Proftpd => "proftpd",
+            Self::Htpasswd => "htpasswd",
+            Self::PostfixVirtual => "postfix-virtual",
+            Self::PostfixAliases => "postfix-aliases",
+            Self::DockerMailserver => "docker-mailserver",
+            Self::Sftpgo => "sftpgo",
+            Self::Csv => "csv",
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(name)).ok_or_else(
+            || {
+                let known = Self::ALL.map(Self::name).join(", ");
+                Error::invalid(format!("{name:?} is not one of the formats {known}"))
+            },
+        )
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,11 @@
+//! One reader for each format.
+
+pub mod docker_mailserver;
+pub mod dovecot;
+pub mod htpasswd;
+pub mod postfix;
+pub mod proftpd;
+pub mod pure_ftpd;
+pub mod sftpgo;
+pub mod spreadsheet;
+pub mod wzdftpd;

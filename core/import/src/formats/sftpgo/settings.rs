@@ -1,0 +1,141 @@
+//! The fields of an SFTPGo user or group, and how a group's act on its members.
+
+use rosterd_plugin::{Children, Error, Node, Result};
+use serde_json::Value;
+
+use crate::values::count;
+
+/// Fields by their names in lower case, without those at their zero value: Go reads them so.
+#[derive(Clone, Default)]
+pub struct Settings(Children);
+
+impl Settings {
+    pub fn new(object: Value) -> Result<Self> {
+        let object = normalised(object);
+        // A rule inside anything else would go unseen.
+        for path in ["filters", "filesystem", "user_settings", "user_settings/filters"] {
+            if object.pointer(&format!("/{path}")).is_some_and(|part| !part.is_object()) {
+                return Err(Error::invalid(format!("{path} is not an object")));
+            }
+        }
+        Ok(Self(Node::encode(&object)?.into_children()))
+    }
+
+    /// The field at a path such as `filters.allowed_ip`.
+    pub fn get(&self, path: &str) -> Option<&Node> {
+        let mut names = path.split('.');
+        self.0.get(names.next()?)?.get(names)
+    }
+
+    pub fn text(&self, path: &str) -> Result<&str> {
+        let text = self.get(path).map_or(Some(""), Node::text);
+        text.ok_or_else(|| Error::invalid(format!("{path} is not a single value")))
+    }
+
+    pub fn number(&self, path: &str) -> Result<i64> {
+        self.get(path).map_or(Ok(0), |_| count(path, self.text(path)?))
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<&str>> {
+        let texts = self.get(path).map_or(Some(Vec::new()), texts);
+        texts.ok_or_else(|| Error::invalid(format!("{path} is not a list of strings")))
+    }
+
+    pub fn take_text(&mut self, name: &str) -> Result<String> {
+        let text = self.text(name)?.to_owned();
+        self.remove(name);
+        Ok(text)
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// What a group sets for its members.
+    pub fn group_settings(&self) -> Self {
+        let mut settings = self.get("user_settings").cloned().unwrap_or_default().into_children();
+        settings
+            .extend(self.get("virtual_folders").map(|it| ("virtual_folders".into(), it.clone())));
+        Self(settings)
+    }
+
+    /// Lists add up across groups. Only the primary one gives single values, where the user has
+    /// none, and it overrules the user's home, storage and rights in `/`.
+    pub fn join(&mut self, group: &Self, primary: bool) {
+        for (name, theirs) in &group.0 {
+            let overrules =
+                name == "home_dir" || name == "filesystem" && theirs.get(["provider"]).is_some();
+            match name.as_str() {
+                "filters" | "permissions" => {
+                    let mut ours = self.0.remove(name).unwrap_or_default().into_children();
+                    let join = if name == "filters" { join_filter } else { join_permission };
+                    theirs
+                        .children()
+                        .iter()
+                        .for_each(|(key, it)| join(&mut ours, key, it, primary));
+                    self.0.insert(name.clone(), ours.into());
+                }
+                _ if primary && overrules => _ = self.0.insert(name.clone(), theirs.clone()),
+                _ => join_filter(&mut self.0, name, theirs, primary),
+            }
+        }
+    }
+}
+
+fn join_filter(ours: &mut Children, name: &str, theirs: &Node, primary: bool) {
+    if let Some(more) = theirs.items() {
+        let own = ours.get(name).and_then(Node::items).unwrap_or_default();
+        ours.insert(name.into(), Node::list(own.into_iter().chain(more).cloned()));
+    } else if primary {
+        ours.entry(name.into()).or_insert_with(|| theirs.clone());
+    }
+}
+
+fn join_permission(ours: &mut Children, folder: &str, theirs: &Node, primary: bool) {
+    let applies = if folder == "/" { primary } else { !ours.contains_key(folder) };
+    if applies {
+        ours.insert(folder.into(), theirs.clone());
+    }
+}
+
+impl From<Settings> for Node {
+    fn from(settings: Settings) -> Self {
+        settings.0.into()
+    }
+}
+
+/// The strings in a list.
+pub fn texts(list: &Node) -> Option<Vec<&str>> {
+    if list.is_empty() {
+        Some(Vec::new())
+    } else {
+        list.items()?.into_iter().map(Node::text).collect()
+    }
+}
+
+fn normalised(value: Value) -> Value {
+    let is_zero = |value: &Value| match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+    };
+    let field = |(name, value): (String, Value)| {
+        let name = name.to_ascii_lowercase();
+        let value = match value {
+            // Its keys are folders, and one with nothing listed is closed.
+            Value::Object(folders) if name == "permissions" => (folders.into_iter())
+                .map(|(folder, list)| (folder, if list.is_null() { "".into() } else { list }))
+                .collect(),
+            value => normalised(value),
+        };
+        (!is_zero(&value)).then_some((name, value))
+    };
+    match value {
+        Value::Object(fields) => fields.into_iter().filter_map(field).collect(),
+        Value::Array(items) => items.into_iter().map(normalised).collect(),
+        value => value,
+    }
+}

@@ -1,0 +1,26 @@
+//! Moves secrets among the kept fields into fields named `password`, which listeners cannot see.
+
+use rosterd_plugin::{Node, json};
+
+/// Hiding too much costs little, so any name with one of these in it counts.
+const MARKS: [&str; 8] = ["pass", "pwd", "secret", "token", "hash", "crypt", "key", "credential"];
+
+/// `node`, which is kept as `name`, with each secret at or below it hidden.
+pub fn conceal(name: &str, node: Node) -> Node {
+    let lower = name.to_lowercase();
+    let by_name = lower.ends_with("pw") || MARKS.iter().any(|mark| lower.contains(mark));
+    // SFTPGo's secrets are objects with a payload, whatever they are called.
+    if !node.is_empty() && (by_name || node.get(["payload"]).is_some()) {
+        let value = if node.value().is_some() { node } else { json::to_string(&node).into() };
+        return if name == "password" {
+            value
+        } else {
+            [("password", value)].into_iter().collect()
+        };
+    }
+    if node.value().is_some() {
+        return node;
+    }
+    let children = node.into_children().into_iter();
+    children.map(|(name, child)| (name.clone(), conceal(&name, child))).collect()
+}
