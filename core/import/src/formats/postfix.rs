@@ -85,6 +85,9 @@ fn with_targets(mut alias: Draft, value: &str) -> Result<Vec<Item>> {
                 plain if plain.to_ascii_lowercase().starts_with(":include:") => {
                     others.push(format!("the list {plain:?}"));
                 }
+                plain if plain.contains(char::is_control) => {
+                    return Err(Error::invalid("an address has a control character"));
+                }
                 _ => addresses.push(target.trim_start_matches('\\').to_owned()),
             }
         }

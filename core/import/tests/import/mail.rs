@@ -176,6 +176,7 @@ fn a_broken_postfix_entry_is_refused_with_its_cause() {
         (PostfixVirtual, "/^a@/ b", "regexp"),
         (PostfixVirtual, "root: amy", "postfix-aliases"),
         (PostfixAliases, "root: \"amy", "quote is not closed"),
+        (PostfixAliases, "root: a\0my", "control character"),
         (PostfixAliases, "root: ,", "no address"),
     ] {
         assert!(refusal(format, file).contains(cause), "{file}");

@@ -58,7 +58,7 @@ fn csv_columns_go_to_their_places_by_their_titles() {
 
 #[test]
 fn csv_is_read_with_any_usual_separator_below_a_title() {
-    for separator in [",", ";", "\t", "|"] {
+    for separator in [",", ", ", ";", "\t", "|"] {
         let file = "Our users\n,\nLOGIN,Password,\n,,\namy,secret,\n".replace(',', separator);
         let import = import(Csv, &file);
         import.assert_record("/users/amy", r#"{"password": "{PLAIN}secret"}"#);
@@ -94,7 +94,10 @@ fn a_csv_flag_that_is_not_clearly_in_favour_disables_the_user() {
     {
         import(Csv, &format!("user,{title}\namy,{cell}")).assert_amy_disabled(title);
     }
-    assert_eq!(import(Csv, "user,status,locked\namy,Active,FALSE").amy("disabled"), "unset");
+    assert_eq!(
+        import(Csv, "user,status,locked,deleted\namy,Active,FALSE,f").amy("disabled"),
+        "unset"
+    );
 }
 
 #[test]
@@ -114,6 +117,7 @@ fn ambiguous_csv_is_refused_with_its_cause() {
         ("user,password,locked\namy,secret", "line 2: the row has 2 cells and the header 3"),
         ("user,password\namy,sec,ret", "line 2: the row has 3 cells and the header 2"),
         ("user,password\namy,\"secret\nbob,other\n", "line 2: a quote is not closed"),
+        ("user, password\namy, \"secret\"", "line 2: a blank before a quote"),
         ("user,expires\namy,01/02/2030", "line 2: \"expires\" is not a date such as"),
         ("user,quota\namy,1.024", "line 2: quota is not a size"),
         ("user,rights\namy,all", "line 2: \"rights\" may hold only"),

@@ -82,9 +82,10 @@ impl Column {
         match self {
             Self::Password => password(user, cell),
             Self::Enabled if flag(text) == Some(true) => {}
+            Self::Enabled if matches!(spelling(text).as_str(), "active" | "enabled") => {}
             Self::Enabled => user.disable(format_args!("{title:?} does not say yes")),
             _ if text.is_empty() => {}
-            Self::Disabled if parse_flag(text.as_bytes()) == Ok(false) => {}
+            Self::Disabled if flag(text) == Some(false) => {}
             Self::Disabled => user.disable(format_args!("{title:?} does not say no")),
             Self::Expires => user.set("expires", values::time(moment(title, text)?)),
             Self::AllowFrom => user.allow_only(words()),
@@ -107,9 +108,13 @@ impl Column {
     }
 }
 
+/// Besides rosterd's own flags, those that databases export.
 fn flag(text: &str) -> Option<bool> {
-    let is_on = ["active", "enabled", "y", "t"].iter().any(|on| on.eq_ignore_ascii_case(text));
-    parse_flag(text.as_bytes()).ok().or(is_on.then_some(true))
+    match text.to_ascii_lowercase().as_str() {
+        "y" | "t" => Some(true),
+        "n" | "f" => Some(false),
+        other => parse_flag(other.as_bytes()).ok(),
+    }
 }
 
 fn password(user: &mut Draft, cell: &str) {

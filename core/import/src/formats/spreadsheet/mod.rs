@@ -19,6 +19,8 @@ const HEADER_WITHIN: u64 = 10;
 
 struct Header {
     separator: u8,
+    /// Whether its writer puts blanks around cells, which are then no part of a password.
+    padded: bool,
     titles: Vec<String>,
     /// Which column names the user.
     name: usize,
@@ -76,7 +78,8 @@ impl Header {
         let spellings: Vec<_> = titles.iter().map(|title| spelling(title)).collect();
         let name = NAMES.iter().find_map(|name| spellings.iter().position(|it| it == name))?;
         let columns = spellings.iter().map(|spelling| Column::called(spelling)).collect();
-        Some(Self { separator, titles, name, columns })
+        let padded = cells.iter().skip(1).any(|title| title.starts_with(' '));
+        Some(Self { separator, padded, titles, name, columns })
     }
 
     /// Refuses columns that would overwrite each other, and says what was a guess.
@@ -136,6 +139,10 @@ impl Header {
             user.no_password("no column is called password");
         }
         for (index, cell) in cells.into_iter().enumerate().take(self.titles.len()) {
+            if cell.starts_with(" \"") {
+                return Err(Error::invalid("a blank before a quote makes it part of the cell"));
+            }
+            let cell = if self.padded { cell.trim() } else { cell };
             match self.titles[index].as_str() {
                 _ if index == self.name => {}
                 "" => user.keep(&format!("column {}", index + 1), cell.trim()),
