@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod databases;
 mod faults;
+mod formats;
 mod plugins;
 mod resp;
 mod sqlite;

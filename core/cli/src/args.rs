@@ -45,7 +45,7 @@ pub enum Command {
     Change(Change),
     /// Check a whole file, then write its records
     #[command(
-        after_help = "Examples:\n  rosterd import backup.jsonl\n  zcat backup.jsonl.gz | rosterd import -"
+        after_help = "Examples:\n  rosterd import backup.jsonl\n  zcat backup.jsonl.gz | rosterd import -\n  rosterd import --format dovecot --dry-run /etc/dovecot/users"
     )]
     Import(import::Options),
     /// Copy every record from one store to another

@@ -57,7 +57,7 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
             change::run(change, store, out).await
         }),
         Command::Import(options) => {
-            with_store(open(Create::IfMissing)?, async |store| import::run(&options, store).await)
+            with_store(open(options.create())?, async |store| import::run(&options, store).await)
         }
         Command::Copy(options) => copy::run(&options, &plugins),
         Command::Plugin(args::Plugin::List) => inspect::list_plugins(&plugins, out),

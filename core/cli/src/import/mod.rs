@@ -1,45 +1,119 @@
 //! `import`: check all of the input first, then commit it in batches.
 
+mod foreign;
 mod jsonl;
+mod merge;
+mod report;
 mod spool;
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Read},
     path::PathBuf,
 };
 
-use clap::{Args, ValueEnum};
+use clap::{Args, builder::PossibleValuesParser};
+use indicatif::ProgressBar;
+use rosterd_host::Create;
+use rosterd_import::{Format, Reader, Role};
 use rosterd_plugin::{Error, Result};
 use rosterd_store::Store;
-use spool::Spool;
+use spool::{Origin, Spool};
 
 use crate::{batches::Batches, exit::Ended, progress};
+
+/// What `export` writes.
+const JSONL: &str = "jsonl";
 
 #[derive(Args)]
 pub struct Options {
     /// The file; - reads standard input
     file: PathBuf,
-    /// What kind of file it is
-    #[arg(long, default_value = "jsonl")]
-    format: Format,
+    /// What kind of file it is; `export` writes jsonl
+    #[arg(long, default_value = JSONL, ignore_case = true, value_parser = formats())]
+    format: String,
+    /// Say what would happen, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Overwrite records that exist and differ, as jsonl always does
+    #[arg(long)]
+    replace: bool,
+    /// The scheme of passwords that name none, such as PLAIN-MD5 (dovecot, htpasswd, csv)
+    #[arg(long, value_name = "SCHEME")]
+    default_scheme: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    /// What `export` writes
-    Jsonl,
+fn formats() -> PossibleValuesParser {
+    PossibleValuesParser::new([JSONL].into_iter().chain(Format::ALL.map(Format::name)))
+}
+
+impl Options {
+    /// What to do about a store that does not exist.
+    pub fn create(&self) -> Create {
+        if self.dry_run { Create::Never } else { Create::IfMissing }
+    }
+
+    /// The reader for another server's file; none for an export.
+    fn reader(&self) -> Result<Option<Reader>> {
+        match (self.format.parse().ok().map(Reader::new), &self.default_scheme) {
+            (reader, None) => Ok(reader),
+            (Some(reader), Some(scheme)) => reader.default_scheme(scheme).map(Some),
+            (None, Some(_)) => Err(Error::invalid("--default-scheme needs a --format")),
+        }
+    }
+
+    fn open(&self) -> Result<(impl BufRead, ProgressBar)> {
+        let (input, size): (Box<dyn Read>, _) = if self.file.as_os_str() == "-" {
+            (Box::new(io::stdin()), None)
+        } else {
+            let file = File::open(&self.file).map_err(Error::invalid)?;
+            let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+            (Box::new(file), size)
+        };
+        let bar = progress::bytes("checking", size);
+        Ok((BufReader::with_capacity(64 << 10, bar.wrap_read(input)), bar))
+    }
+
+    fn nothing_imported(&self, error: Error) -> Error {
+        error.at(format_args!("nothing was imported from {}", self.file.display()))
+    }
 }
 
 pub async fn run(options: &Options, store: &Store) -> Ended {
-    let spool = check(options, store).map_err(|error| {
-        error.at(format_args!("nothing was imported from {}", options.file.display()))
+    let Some(reader) = options.reader()? else {
+        let spool =
+            check_export(options, store).map_err(|error| options.nothing_imported(error))?;
+        if options.dry_run {
+            log::info!("would import {} records", spool.records());
+            return Ok(());
+        }
+        return restore(spool, store).await;
+    };
+    let mut report = report::Report::new(&options.file);
+    let spool = foreign::check(options, &reader, store, &mut report)
+        .map_err(|error| options.nothing_imported(error))?;
+    let merged = merge::run(spool, options, store, &mut report).await;
+    report.summarise(options.dry_run);
+    Ok(merged.map_err(|error| error.at("stopped early; run it again to go on"))?)
+}
+
+fn check_export(options: &Options, store: &Store) -> Result<Spool> {
+    let mut spool = Spool::new()?;
+    jsonl::read(options.open()?.0, |line, written, key, node| {
+        store.check_writable(key.collection())?;
+        spool.push(&Origin { line, role: Role::Whole, notes: Vec::new() }, written, &key, node)
     })?;
+    spool.refuse_twins()?;
+    Ok(spool)
+}
+
+/// Writes the records of an export over whatever the store holds.
+async fn restore(spool: Spool, store: &Store) -> Ended {
     let (total, mut batches) = (spool.records(), Batches::new(store));
     let bar = progress::records("importing", Some(total));
     let commit = async {
         for record in spool.into_records()? {
-            batches.put(record?).await?;
+            batches.put(record?.1).await?;
             bar.inc(1);
         }
         batches.finish().await
@@ -51,25 +125,4 @@ pub async fn run(options: &Options, store: &Store) -> Ended {
     })?;
     log::info!("imported {total} records");
     Ok(())
-}
-
-fn check(options: &Options, store: &Store) -> Result<Spool> {
-    let (input, size): (Box<dyn Read>, _) = if options.file.as_os_str() == "-" {
-        (Box::new(io::stdin()), None)
-    } else {
-        let file = File::open(&options.file).map_err(Error::invalid)?;
-        let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        (Box::new(file), size)
-    };
-    let input =
-        BufReader::with_capacity(64 << 10, progress::bytes("checking", size).wrap_read(input));
-    let mut spool = Spool::new()?;
-    match options.format {
-        Format::Jsonl => jsonl::read(input, |line, written, key, node| {
-            store.check_writable(key.collection())?;
-            spool.push(line, written, &key, node)
-        })?,
-    }
-    spool.refuse_twins()?;
-    Ok(spool)
 }

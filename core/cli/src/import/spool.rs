@@ -7,17 +7,30 @@ use std::{
 };
 
 use foldhash::quality::RandomState;
+use rosterd_import::Role;
 use rosterd_plugin::{Error, Key, Node, Result, backend::Record, json};
 
 /// Keys are spread over this many files by their hash, and each is searched for twins by itself.
 const BUCKETS: usize = 128;
 
+/// A role is kept as its index here.
+const ROLES: [Role; 4] = [Role::Whole, Role::Implied, Role::Membership, Role::Quota];
+
+/// What is known of a record besides its content.
+pub struct Origin {
+    pub line: u64,
+    pub role: Role,
+    /// What to say once it is written. None holds a tab or a line end.
+    pub notes: Vec<String>,
+}
+
 pub struct Spool {
-    /// A line for each record: its line in the input, collection, name, name as written, and JSON.
+    /// A line for each record: its line in the input, collection, name, name as written, role, JSON
+    /// and notes.
     records: BufWriter<File>,
     length: u64,
     count: u64,
-    /// For each record, its key's hash and its offset in `records`.
+    /// For each whole record, its key's hash and its offset in `records`.
     buckets: Vec<BufWriter<File>>,
     hasher: RandomState,
 }
@@ -33,8 +46,8 @@ fn reread(file: &mut BufWriter<File>, from: u64) -> Result<BufReader<&File>> {
     Ok(BufReader::new(file.get_ref()))
 }
 
-fn columns(line: &str) -> [&str; 5] {
-    let mut columns = line.splitn(5, '\t');
+fn columns(line: &str) -> [&str; 7] {
+    let mut columns = line.splitn(7, '\t');
     std::array::from_fn(|_| columns.next().unwrap_or_default())
 }
 
@@ -55,20 +68,23 @@ impl Spool {
     }
 
     /// Checks a record against the limits, and keeps it.
-    pub fn push(&mut self, line: u64, written: &str, key: &Key, node: &Node) -> Result<()> {
+    pub fn push(&mut self, origin: &Origin, written: &str, key: &Key, node: &Node) -> Result<()> {
         node.check(2)?;
         let text = format!(
-            "{line}\t{}\t{}\t{written:?}\t{}\n",
+            "{}\t{}\t{}\t{written:?}\t{}\t{}\t{}\n",
+            origin.line,
             key.collection(),
             key.name(),
-            json::record(node, key)?
+            ROLES.iter().take_while(|&&role| role != origin.role).count(),
+            json::record(node, key)?,
+            origin.notes.join("\t")
         );
-        let hash = self.hasher.hash_one(key);
-        let entry = (u128::from(hash) << 64 | u128::from(self.length)).to_le_bytes();
-        let kept = self
-            .records
-            .write_all(text.as_bytes())
-            .and_then(|()| self.buckets[hash as usize % BUCKETS].write_all(&entry));
+        let mut kept = self.records.write_all(text.as_bytes());
+        if origin.role == Role::Whole {
+            let hash = self.hasher.hash_one(key);
+            let entry = (u128::from(hash) << 64 | u128::from(self.length)).to_le_bytes();
+            kept = kept.and_then(|()| self.buckets[hash as usize % BUCKETS].write_all(&entry));
+        }
         kept.map_err(|error| Error::from(error).at("cannot write to $TMPDIR"))?;
         (self.length, self.count) = (self.length + text.len() as u64, self.count + 1);
         Ok(())
@@ -92,8 +108,8 @@ impl Spool {
                         .next()
                         .transpose()?
                         .unwrap_or_default();
-                    let [number, collection, name, written, _] = columns(&line);
-                    if let Some([first, .., as_first, _]) = earlier
+                    let [number, collection, name, written, ..] = columns(&line);
+                    if let Some([first, _, _, as_first, ..]) = earlier
                         .iter()
                         .map(|line| columns(line))
                         .find(|c| c[1..3] == [collection, name])
@@ -109,13 +125,18 @@ impl Spool {
         Ok(())
     }
 
-    pub fn into_records(self) -> Result<impl Iterator<Item = Result<Record>>> {
+    pub fn into_records(self) -> Result<impl Iterator<Item = Result<(Origin, Record)>>> {
         let mut file = self.records.into_inner().map_err(|error| error.into_error())?;
         file.rewind()?;
         Ok(BufReader::with_capacity(64 << 10, file).lines().map(|line| {
             let line = line?;
-            let [_, collection, name, _, json] = columns(&line);
-            Ok(Record { key: Key::new(collection, name)?, json: json.to_owned() })
+            let [number, collection, name, _, role, json, notes] = columns(&line);
+            let role = role.parse().ok().and_then(|index: usize| ROLES.get(index).copied());
+            let (line, role) = (number.parse().ok().zip(role))
+                .ok_or_else(|| Error::unavailable("a file in $TMPDIR has been damaged"))?;
+            let notes = notes.split_terminator('\t').map(str::to_owned).collect();
+            let record = Record { key: Key::new(collection, name)?, json: json.to_owned() };
+            Ok((Origin { line, role, notes }, record))
         }))
     }
 }

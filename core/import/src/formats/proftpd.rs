@@ -1,5 +1,7 @@
 //! ProFTPD's user and group files, told apart by their number of columns.
 
+use std::collections::BTreeSet;
+
 use rosterd_plugin::{Node, Result};
 
 use crate::{
@@ -52,7 +54,7 @@ fn group(place: Place, name: &str, password: &str, gid: &str, members: &str) -> 
     }
     group.keep("members", Node::list(items(members).map(Node::from)));
     let mut found = group.finish()?;
-    for member in items(members) {
+    for member in items(members).collect::<BTreeSet<_>>() {
         let mut user = Draft::user(place, member)?;
         user.list("groups", [name]);
         found.extend(user.finish_as(Role::Membership)?);

@@ -1,0 +1,100 @@
+//! Adds another server's records to what the store holds: read a batch, plan it, commit it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures_util::future::try_join_all;
+use rosterd_import::{Plan, Record, Role};
+use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, json};
+use rosterd_store::Store;
+
+use super::{Options, report::Report, spool::Spool};
+use crate::progress;
+
+/// A record takes two steps, so this fills one commit.
+const RECORDS: usize = 2048;
+/// How often a batch is planned, if others keep creating or deleting its records.
+const ATTEMPTS: usize = 5;
+
+/// Records of one collection, and so of one mount, each with its notes.
+#[derive(Default)]
+struct Batch {
+    records: Vec<(Record, Vec<String>)>,
+    roles: HashMap<Key, Role>,
+}
+
+struct Merge<'a> {
+    options: &'a Options,
+    store: &'a Store,
+    /// Whether a dry run has found that it cannot read the store, which may not exist yet.
+    blind: bool,
+}
+
+pub async fn run(
+    spool: Spool,
+    options: &Options,
+    store: &Store,
+    report: &mut Report,
+) -> Result<()> {
+    report.bar.finish_and_clear();
+    report.bar = progress::records("importing", Some(spool.records()));
+    let mut merge = Merge { options, store, blind: false };
+    let mut batches = BTreeMap::<String, Batch>::new();
+    for spooled in spool.into_records()? {
+        let (origin, spooled) = spooled?;
+        let (key, node) = (spooled.key, json::parse(spooled.json.as_bytes())?);
+        let batch = batches.entry(key.collection().into()).or_default();
+        // An addition to a record must be planned after that record is written.
+        if batch.records.len() == RECORDS || batch.roles.get(&key) == Some(&Role::Whole) {
+            merge.commit(std::mem::take(batch), report).await?;
+        }
+        batch.roles.insert(key.clone(), origin.role);
+        let record =
+            Record { line: origin.line, name: key.name().into(), key, node, role: origin.role };
+        batch.records.push((record, origin.notes));
+    }
+    for batch in batches.into_values() {
+        merge.commit(batch, report).await?;
+    }
+    Ok(())
+}
+
+impl Merge<'_> {
+    async fn commit(&mut self, batch: Batch, report: &mut Report) -> Result<()> {
+        for _ in 0..ATTEMPTS {
+            let stored = self.stored(&batch, report).await?;
+            let (mut plans, mut write) = (Vec::new(), Write::new());
+            for ((record, _), stored) in batch.records.iter().zip(stored) {
+                let mut plan = record.plan(stored.as_ref(), self.options.replace)?;
+                if let Plan::Create(own) | Plan::Change(own) = &mut plan {
+                    write.steps.append(&mut own.steps);
+                }
+                plans.push(plan);
+            }
+            if self.options.dry_run || matches!(self.store.write(write).await?, Outcome::Done(_)) {
+                for ((record, notes), plan) in batch.records.iter().zip(&plans) {
+                    report.record(record, plan, notes);
+                }
+                return Ok(());
+            }
+        }
+        Err(Error::unavailable("others keep creating or deleting the same records"))
+    }
+
+    /// What the store holds under each record's key.
+    async fn stored(&mut self, batch: &Batch, report: &Report) -> Result<Vec<Option<Node>>> {
+        if !self.blind {
+            let store = self.store;
+            let reads = batch.records.iter().map(async |(record, _)| {
+                store.get(&record.key.path()).await.map(|lookup| lookup.found())
+            });
+            match try_join_all(reads).await {
+                Err(error) if self.options.dry_run => {
+                    report.bar.suspend(|| log::warn!("taking the store to be empty: {error}"));
+                    self.blind = true;
+                }
+                stored => return stored,
+            }
+        }
+        Ok(vec![None; batch.records.len()])
+    }
+}

@@ -1,0 +1,67 @@
+//! Tells the operator what an import from another server did, line by line and in sum.
+
+use std::{collections::BTreeMap, fmt::Display, path::Path};
+
+use indicatif::ProgressBar;
+use rosterd_import::{Plan, Record};
+
+pub struct Report {
+    file: String,
+    /// The progress on show, which makes way for each message.
+    pub bar: ProgressBar,
+    /// New records, by their collection.
+    created: BTreeMap<String, u64>,
+    changed: u64,
+    disabled: u64,
+    unchanged: u64,
+    skipped: u64,
+}
+
+impl Report {
+    pub fn new(file: &Path) -> Self {
+        let (created, changed, disabled, unchanged, skipped) = Default::default();
+        let (file, bar) = (file.display().to_string(), ProgressBar::hidden());
+        Self { file, bar, created, changed, disabled, unchanged, skipped }
+    }
+
+    pub fn say(&self, line: u64, message: impl Display) {
+        self.bar.suspend(|| log::warn!("{}:{line}: {message}", self.file));
+    }
+
+    pub fn skipped(&mut self, line: u64, message: impl Display) {
+        self.skipped += 1;
+        self.say(line, message);
+    }
+
+    /// Counts a record whose plan has been carried out.
+    pub fn record(&mut self, record: &Record, plan: &Plan, notes: &[String]) {
+        let Record { line, key, node, .. } = record;
+        let disabled = node.get(["disabled"]).is_some();
+        self.bar.inc(1);
+        match plan {
+            Plan::Create(_) => *self.created.entry(key.collection().into()).or_default() += 1,
+            Plan::Change(_) => self.changed += 1,
+            Plan::Unchanged => return self.unchanged += 1,
+            Plan::Skip(reason) => {
+                let although = if disabled { ", although the file disables it" } else { "" };
+                return self.skipped(*line, format_args!("{key}: skipped{although}: {reason}"));
+            }
+        }
+        self.disabled += u64::from(disabled);
+        notes.iter().for_each(|note| self.say(*line, note));
+    }
+
+    pub fn summarise(&self, dry_run: bool) {
+        let Self { created, changed, disabled, unchanged, skipped, .. } = self;
+        let total: u64 = created.values().sum();
+        let each: Vec<_> =
+            created.iter().map(|(name, count)| format!("{count} in /{name}")).collect();
+        let each = if total == 0 { String::new() } else { format!(" ({})", each.join(", ")) };
+        let verb = if dry_run { "would import" } else { "imported" };
+        self.bar.finish_and_clear();
+        log::info!(
+            "{verb} {total} new records{each}; {changed} changed, {disabled} disabled, \
+             {unchanged} unchanged, {skipped} skipped"
+        );
+    }
+}

@@ -1,0 +1,147 @@
+//! `import --format`: other servers' files, into stores that are new or in use.
+
+use rosterd_tests::{Ran, Site, assert_has, root};
+
+const ACCOUNTS: &str = "amy@example.org|{PLAIN}secret\nbob@example.org|{PLAIN}other|nologin\n";
+
+fn import(site: &Site, format: &str, options: &[&str], file: &str) -> Ran {
+    site.write("accounts", file);
+    site.run(&[&["import", "--format", format, "accounts"], options].concat())
+}
+
+/// What an import that must succeed tells the operator.
+#[track_caller]
+fn report(site: &Site, format: &str, options: &[&str], file: &str) -> String {
+    let ran = import(site, format, options, file);
+    assert_eq!((ran.status, ran.out.as_str()), (0, ""), "{}", ran.err);
+    ran.err
+}
+
+#[test]
+fn every_format_reaches_the_store_and_a_second_import_changes_nothing() {
+    for (format, path, expected) in [
+        ("wzdftpd", "/users/amy/allow_from/3", "10.1.0.0/16"),
+        ("dovecot", "/users/amy@example.org/quota/messages", "900"),
+        ("pure-ftpd", "/users/amy/ratio/global", "5"),
+        ("proftpd", "/users/bob/disabled", "true"),
+        ("htpasswd", "/users/bob/password", "abNANd1rDfiNc"),
+        ("postfix-virtual", "/aliases/team@example.org/to/2", "bob@example.org"),
+        ("postfix-aliases", "/aliases/mailer-daemon/to/1", "postmaster"),
+        ("docker-mailserver", "/domains/example.org", ""),
+        ("sftpgo", "/users/amy/expires", "2030-12-31T00:00:00Z"),
+        ("csv", "/users/amy/fullname", "Ray, Amy"),
+    ] {
+        let fixture = root().join("core/import/tests/import/fixtures").join(format);
+        let (site, file) = (Site::default(), std::fs::read_to_string(fixture).unwrap());
+        let first = report(&site, format, &[], &file);
+        assert!(!first.contains("secret"), "{first}");
+        assert_eq!(site.ok(&["get", path]), expected);
+        assert_has(&report(&site, format, &[], &file), &["0 new records; 0 changed"]);
+    }
+}
+
+#[test]
+fn a_dry_run_says_what_the_import_then_does_and_creates_no_store() {
+    let site = Site::default();
+    let said = [
+        "accounts:2: /users/bob@example.org: disabled: it has nologin",
+        "3 new records (1 in /domains, 2 in /users); 0 changed, 1 disabled, 0 unchanged, 0 skipped",
+    ];
+    let dry = report(&site, "docker-mailserver", &["--dry-run"], ACCOUNTS);
+    assert_has(&dry, &said);
+    assert_has(&dry, &["would import"]);
+    assert!(!site.path("roster.db").exists());
+    assert_has(&report(&site, "docker-mailserver", &[], ACCOUNTS), &said);
+}
+
+#[test]
+fn a_dry_run_leaves_a_store_in_use_as_it_is() {
+    let site = Site::default();
+    site.ok(&["set", "/users/amy@example.org/home", "/own"]);
+    let before = site.ok(&["export"]);
+    let dry = report(&site, "docker-mailserver", &["--dry-run", "--replace"], ACCOUNTS);
+    assert_has(&dry, &["2 new records", "1 changed"]);
+    let export = r#"{"path": "/users/carl", "value": {}}"#;
+    assert_has(&report(&site, "jsonl", &["--dry-run"], export), &["would import 1 records"]);
+    assert_eq!(site.ok(&["export"]), before);
+}
+
+#[test]
+fn an_import_does_not_undo_a_later_revocation_unless_told_to_replace() {
+    let site = Site::default();
+    report(&site, "docker-mailserver", &[], ACCOUNTS);
+    site.ok(&["set", "/users/amy@example.org/disabled", "true"]);
+    site.ok(&["set", "/domains/example.org/transport", "lmtp:mail"]);
+    let again = report(&site, "docker-mailserver", &[], ACCOUNTS);
+    assert_has(&again, &["accounts:1: /users/amy@example.org: skipped: it exists", "1 skipped"]);
+    assert_eq!(site.ok(&["get", "/users/amy@example.org/disabled"]), "true");
+
+    assert_has(&report(&site, "docker-mailserver", &["--replace"], ACCOUNTS), &["1 changed"]);
+    site.run(&["get", "/users/amy@example.org/disabled"]).fails(1, &["absent"]);
+    assert_eq!(site.ok(&["get", "/domains/example.org/transport"]), "lmtp:mail");
+}
+
+#[test]
+fn a_user_who_is_kept_is_not_said_to_be_disabled() {
+    let site = Site::default();
+    site.ok(&["set", "/users/bob@example.org/home", "/own"]);
+    let said = report(&site, "docker-mailserver", &[], ACCOUNTS);
+    assert_has(&said, &["skipped, although the file disables it", "0 disabled"]);
+    assert!(!said.contains("it has nologin"), "{said}");
+}
+
+#[test]
+fn a_proftpd_group_file_adds_to_its_users_whether_it_comes_apart_or_joined() {
+    let users = "amy:abNANd1rDfiNc:90:91::/srv/amy:/bin/false\n";
+    let groups = "staff:*:91:amy,ghost,amy\nops:*:92:Amy\n";
+    for files in [vec![users, groups, groups], vec![&[users, groups].concat()]] {
+        let site = Site::default();
+        let said: String = files.iter().map(|file| report(&site, "proftpd", &[], file)).collect();
+        assert_has(&said, &["/users/ghost: skipped: no such user"]);
+        assert_eq!(site.ok(&["get", "/users/amy/groups", "--json"]), r#"["staff","ops"]"#);
+        assert_eq!(site.ok(&["get", "/users/amy/password"]), "abNANd1rDfiNc");
+        assert_eq!(site.ok(&["ls", "/users"]), "amy");
+    }
+}
+
+#[test]
+fn docker_mailservers_quotas_reach_its_users_and_its_masters_stay_out() {
+    let site = Site::default();
+    report(&site, "docker-mailserver", &[], ACCOUNTS);
+    report(&site, "docker-mailserver", &[], "amy@example.org:1M\n");
+    assert_eq!(site.ok(&["get", "/users/amy@example.org/quota/bytes"]), "1048576");
+    site.write("dovecot-masters.cf", "admin@example.org|{PLAIN}secret\n");
+    let masters = site.run(&["import", "--format", "docker-mailserver", "dovecot-masters.cf"]);
+    masters.fails(2, &["master users"]);
+    assert_eq!(site.ok(&["ls", "/users"]), "amy@example.org\nbob@example.org");
+}
+
+#[test]
+fn a_bad_line_or_a_twin_after_many_batches_imports_nothing() {
+    let site = Site::default();
+    site.ok(&["set", "/users/own/home", "/own"]);
+    let many: String = (0..5000).map(|n| format!("u{n}:{{PLAIN}}secret\n")).collect();
+    for (line, cause) in [("no colon", "no colon"), ("U7:{PLAIN}x", r#"as "u7" on line 8"#)] {
+        import(&site, "htpasswd", &[], &(many.clone() + line)).fails(2, &["line 5001", cause]);
+    }
+    assert_eq!(site.ok(&["ls", "/users"]), "own");
+    assert_has(&report(&site, "htpasswd", &[], &many), &["5000 new records"]);
+    assert_eq!(site.ok(&["ls", "/users"]).lines().count(), 5001);
+}
+
+#[test]
+fn a_default_scheme_labels_bare_passwords_where_a_format_has_one() {
+    let site = Site::default();
+    report(&site, "dovecot", &["--default-scheme", "plain"], "amy:secret");
+    assert_eq!(site.ok(&["get", "/users/amy/password"]), "{PLAIN}secret");
+    import(&site, "sftpgo", &["--default-scheme", "plain"], "{}").fails(2, &["no default scheme"]);
+}
+
+#[test]
+fn the_csv_example_in_the_manual_imports_without_a_note() {
+    let manual = std::fs::read_to_string(root().join("docs/import.md")).unwrap();
+    let example = manual.split("```").find_map(|block| block.strip_prefix("csv\n")).unwrap();
+    let site = Site::default();
+    assert!(!report(&site, "csv", &[], example).contains("accounts:"));
+    assert_eq!(site.ok(&["get", "/users/amy@example.org/groups/2"]), "ops");
+}
