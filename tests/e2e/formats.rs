@@ -117,6 +117,17 @@ fn docker_mailservers_quotas_reach_its_users_and_its_masters_stay_out() {
 }
 
 #[test]
+fn users_and_domains_on_different_mounts_are_each_compared_with_their_own() {
+    let site = Site::default();
+    site.write("two.yaml", "mounts: {/: 'sqlite:rest.db', /users: 'sqlite:users.db'}");
+    site.write("accounts", ACCOUNTS);
+    let args = ["--config", "two.yaml", "import", "--format", "docker-mailserver", "accounts"];
+    site.ok(&args);
+    assert_has(&site.run(&args).err, &["3 unchanged"]);
+    assert_eq!(site.ok(&["--store", "sqlite:users.db", "ls", "/"]), "users");
+}
+
+#[test]
 fn a_bad_line_or_a_twin_after_many_batches_imports_nothing() {
     let site = Site::default();
     site.ok(&["set", "/users/own/home", "/own"]);

@@ -14,9 +14,10 @@ impl Store {
         self.route(collection)?.page(collection, after, PAGE, Ok).await
     }
 
-    /// Records of the mount at `/`, as of one revision.
+    /// Records of one mount, the one that holds the first of them, as of one revision.
     pub async fn raw_get(&self, keys: Vec<Key>) -> Result<Snapshot> {
-        self.route("")?.scan(move |backend, deadline| backend.get(&keys, deadline)).await
+        let mount = self.route(keys.first().map_or("", Key::collection))?;
+        mount.scan(move |backend, deadline| backend.get(&keys, deadline)).await
     }
 
     /// What was committed to the mount at `/` after `since`.

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures_util::future::try_join_all;
 use rosterd_import::{Plan, Record, Role};
-use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, json};
+use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, backend::Snapshot, json};
 use rosterd_store::Store;
 
 use super::{Options, report::Report, spool::Spool};
@@ -19,7 +18,7 @@ const ATTEMPTS: usize = 5;
 #[derive(Default)]
 struct Batch {
     records: Vec<(Record, Vec<String>)>,
-    roles: HashMap<Key, Role>,
+    roles: BTreeMap<Key, Role>,
 }
 
 struct Merge<'a> {
@@ -63,8 +62,8 @@ impl Merge<'_> {
         for _ in 0..ATTEMPTS {
             let stored = self.stored(&batch, report).await?;
             let (mut plans, mut write) = (Vec::new(), Write::new());
-            for ((record, _), stored) in batch.records.iter().zip(stored) {
-                let mut plan = record.plan(stored.as_ref(), self.options.replace)?;
+            for (record, _) in &batch.records {
+                let mut plan = record.plan(stored.get(&record.key), self.options.replace)?;
                 if let Plan::Create(own) | Plan::Change(own) = &mut plan {
                     write.steps.append(&mut own.steps);
                 }
@@ -80,21 +79,24 @@ impl Merge<'_> {
         Err(Error::unavailable("others keep creating or deleting the same records"))
     }
 
-    /// What the store holds under each record's key.
-    async fn stored(&mut self, batch: &Batch, report: &Report) -> Result<Vec<Option<Node>>> {
-        if !self.blind {
-            let store = self.store;
-            let reads = batch.records.iter().map(async |(record, _)| {
-                store.get(&record.key.path()).await.map(|lookup| lookup.found())
-            });
-            match try_join_all(reads).await {
-                Err(error) if self.options.dry_run => {
-                    report.bar.suspend(|| log::warn!("taking the store to be empty: {error}"));
-                    self.blind = true;
-                }
-                stored => return stored,
+    /// Those of the batch's records that the store holds.
+    async fn stored(&mut self, batch: &Batch, report: &Report) -> Result<HashMap<Key, Node>> {
+        let keys: Vec<_> = batch.roles.keys().cloned().collect();
+        let read = if self.blind {
+            Ok(Snapshot::default())
+        } else {
+            self.store.raw_get(keys.clone()).await
+        };
+        let snapshot = match read {
+            Err(error) if self.options.dry_run => {
+                report.bar.suspend(|| log::warn!("taking the store to be empty: {error}"));
+                self.blind = true;
+                Snapshot::default()
             }
-        }
-        Ok(vec![None; batch.records.len()])
+            read => read?,
+        };
+        let found =
+            keys.into_iter().zip(snapshot.records).filter_map(|(key, text)| Some((key, text?)));
+        found.map(|(key, text)| Ok((key, json::parse(text.as_bytes())?))).collect()
     }
 }
