@@ -141,6 +141,12 @@ fn a_bad_line_or_a_twin_after_many_batches_imports_nothing() {
 }
 
 #[test]
+fn a_folder_is_bad_input_and_no_outage() {
+    let site = Site::default();
+    site.run(&["import", "--format", "dovecot", "."]).fails(2, &["directory"]);
+}
+
+#[test]
 fn a_default_scheme_labels_bare_passwords_where_a_format_has_one() {
     let site = Site::default();
     report(&site, "dovecot", &["--default-scheme", "plain"], "amy:secret");

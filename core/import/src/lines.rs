@@ -56,7 +56,8 @@ impl<'a> Lines<'a> {
     /// The next line, without its end or a byte order mark.
     pub fn next_line(&mut self) -> Result<Option<(Place<'a>, String)>> {
         let mut bytes = Vec::new();
-        let length = (&mut self.input).take(limits::RECORD as u64).read_until(b'\n', &mut bytes)?;
+        let length = (&mut self.input).take(limits::RECORD as u64).read_until(b'\n', &mut bytes);
+        let length = length.map_err(Error::invalid)?;
         if length == 0 {
             return Ok(None);
         }
@@ -92,7 +93,7 @@ impl<'a> Lines<'a> {
     /// All of a file that is not made of lines.
     pub fn whole(&mut self) -> Result<String> {
         let mut bytes = Vec::new();
-        self.input.read_to_end(&mut bytes)?;
+        self.input.read_to_end(&mut bytes).map_err(Error::invalid)?;
         self.place.line = 1;
         self.decode(&bytes).map(str::to_owned)
     }

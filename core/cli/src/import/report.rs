@@ -57,10 +57,11 @@ impl Report {
         let each: Vec<_> =
             created.iter().map(|(name, count)| format!("{count} in /{name}")).collect();
         let each = if total == 0 { String::new() } else { format!(" ({})", each.join(", ")) };
+        let records = if total == 1 { "record" } else { "records" };
         let verb = if dry_run { "would import" } else { "imported" };
         self.bar.finish_and_clear();
         log::info!(
-            "{verb} {total} new records{each}; {changed} changed, {disabled} disabled, \
+            "{verb} {total} new {records}{each}; {changed} changed, {disabled} disabled, \
              {unchanged} unchanged, {skipped} skipped"
         );
     }

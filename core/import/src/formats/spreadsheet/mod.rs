@@ -35,7 +35,7 @@ pub fn read(mut lines: Lines, sink: Sink) -> Result<()> {
     // Only an open quote lets a row run past that, into one more LF.
     let mut rows = reader(header.separator, input.chain(&b"\n"[..]));
     let mut row = ByteRecord::new();
-    while rows.read_byte_record(&mut row).map_err(Error::unavailable)? {
+    while rows.read_byte_record(&mut row).map_err(Error::invalid)? {
         let next_line = top.line + rows.position().line();
         let unclosed = rows.get_ref().get_ref().1.is_empty();
         let line = next_line - line_ends(row.as_slice()) - u64::from(!unclosed);
