@@ -12,7 +12,7 @@ use crate::{Bytes, Extension, Handle, Sink, Slice, Status, Table};
 #[repr(C)]
 #[derive(StableAbi, Clone, Copy)]
 pub struct Host {
-    /// What to pass to the calls of [`Store1`].
+    /// What to pass to the calls of the host's tables.
     pub context: Handle,
     /// Finds one of the host's extensions by name.
     pub extension: unsafe extern "C" fn(name: Bytes) -> Extension,

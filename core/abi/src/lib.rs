@@ -7,10 +7,12 @@
 //! returns, ends. Results come back through a [`Sink`], which copies them. No call unwinds.
 #![allow(unsafe_code)]
 
+pub mod accounts;
 pub mod backend;
 pub mod host;
 mod memory;
 pub mod protocol;
+pub mod service;
 
 use std::ffi::c_void;
 

@@ -40,8 +40,10 @@ pub struct Start {
     pub host: Host,
     /// The plugin's keys from the configuration file, as JSON.
     pub settings: Bytes,
-    /// Whether the listener is TCP.
-    pub tcp: bool,
+    /// The listener's `IP:PORT`; empty for a unix socket.
+    pub address: Bytes,
+    /// The folder that relative paths in the settings start from.
+    pub folder: Bytes,
     /// Takes the reason, if the start fails.
     pub error: Sink<Bytes>,
     /// Takes the names that lead to the setting at fault, outermost first.

@@ -53,6 +53,12 @@ pub enum Command {
         after_help = "Examples:\n  rosterd copy yaml:users.yaml sqlite:roster.db\n  rosterd copy sqlite:roster.db mysql://roster@db/roster --follow"
     )]
     Copy(Copy),
+    /// Add, change, check and show accounts
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  rosterd user add john@example.org\n  rosterd user check john@example.org --password-stdin < password.txt"
+    )]
+    User(User),
     /// List or test plugins
     #[command(subcommand)]
     Plugin(Plugin),
@@ -198,4 +204,30 @@ pub enum Plugin {
         after_help = "Example:\n  rosterd --plugin-dir target/release plugin test redb:scratch.redb"
     )]
     Test { url: String },
+}
+
+#[derive(Subcommand)]
+pub enum User {
+    /// Add a user with a password
+    Add(WithPassword),
+    /// Set a user's password
+    Passwd(WithPassword),
+    /// Try a login, without allow_from and services
+    Check(WithPassword),
+    /// Refuse a user's logins; mail still arrives
+    Disable { name: String },
+    /// Allow a user's logins again
+    Enable { name: String },
+    /// Remove a user and all their fields
+    Del { name: String },
+    /// Print a user with the defaults of their groups, without passwords
+    Show { name: String },
+}
+
+#[derive(Args)]
+pub struct WithPassword {
+    pub name: String,
+    /// Read the password from standard input; one line end is dropped
+    #[arg(long)]
+    pub password_stdin: bool,
 }

@@ -10,6 +10,7 @@ mod import;
 mod inspect;
 mod progress;
 mod read;
+mod user;
 
 use std::{
     io::{BufWriter, Write},
@@ -58,6 +59,11 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
         }),
         Command::Import(options) => {
             with_store(open(options.create())?, async |store| import::run(&options, store).await)
+        }
+        Command::User(user) => {
+            let create =
+                if matches!(user, args::User::Add(_)) { Create::IfMissing } else { Create::Never };
+            with_store(open(create)?, async |store| user::run(user, store, out).await)
         }
         Command::Copy(options) => copy::run(&options, &plugins),
         Command::Plugin(args::Plugin::List) => inspect::list_plugins(&plugins, out),

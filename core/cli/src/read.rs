@@ -19,13 +19,7 @@ pub async fn run(command: Read, store: &Store, out: &mut Out) -> Ended {
     match command {
         Read::Get { path, json } if path.depth() < 2 => get_records(store, &path, json, out).await,
         Read::Get { path, json } => {
-            let node = store.get(&path).await?.found().ok_or_else(|| absent(&path))?;
-            match node.value() {
-                _ if json => writeln!(out, "{}", json::to_string(&node)),
-                Some(value) => out.write_all(value).and_then(|()| writeln!(out)),
-                None => out.write_all(yaml(&node)?.as_bytes()),
-            }
-            .map_err(Into::into)
+            print(&store.get(&path).await?.found().ok_or_else(|| absent(&path))?, json, out)
         }
         Read::Ls { path } => list(store, &path, out).await,
         Read::Sum { pattern, by } => {
@@ -43,6 +37,15 @@ pub async fn run(command: Read, store: &Store, out: &mut Out) -> Ended {
         Read::Watch { path } => watch(store, &path, out).await,
         Read::Export { path } => export(store, &path, out).await,
     }
+}
+
+/// A value as it is, and a subtree as YAML; or either as JSON.
+pub fn print(node: &Node, as_json: bool, out: &mut Out) -> Ended {
+    Ok(match node.value() {
+        _ if as_json => writeln!(out, "{}", json::to_string(node)),
+        Some(value) => out.write_all(value).and_then(|()| writeln!(out)),
+        None => out.write_all(yaml(node)?.as_bytes()),
+    }?)
 }
 
 fn yaml(value: &impl Serialize) -> Ended<String> {

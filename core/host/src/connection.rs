@@ -30,9 +30,9 @@ const SMALL: usize = 128 << 10;
 const BUDGET: usize = 256 << 20;
 static BUFFERED: AtomicUsize = AtomicUsize::new(0);
 
-/// A protocol instance, with what its connections share.
-pub struct Served {
-    pub instance: Instance,
+/// A protocol instance, with what ends a connection to it.
+pub struct Served<'a> {
+    pub instance: &'a Instance,
     pub idle_timeout: Duration,
     pub stop: watch::Receiver<bool>,
 }
@@ -118,7 +118,7 @@ impl<S> Drop for Wire<S> {
     }
 }
 
-impl Served {
+impl Served<'_> {
     /// Serves one client until it leaves, breaks a limit, or the listener stops.
     pub async fn run(
         &self,

@@ -3,6 +3,7 @@
 mod abi;
 mod config;
 mod connection;
+mod features;
 mod listener;
 pub mod logging;
 mod plugins;

@@ -11,7 +11,9 @@ use abi_stable::abi_stability::abi_checking::{
     CheckingGlobals, check_layout_compatibility_with_globals,
 };
 pub use rosterd_abi::Entry;
-use rosterd_abi::{self as abi, Bytes, Header, Table, backend::Backend1, protocol::Protocol1};
+use rosterd_abi::{
+    self as abi, Bytes, Header, Table, backend::Backend1, protocol::Protocol1, service::Service1,
+};
 use rosterd_plugin::{Error, Result};
 
 const PREFIX: &str = "librosterd_";
@@ -132,6 +134,7 @@ impl Plugin {
         let known = [
             self.table::<Backend1>()?.map(|_| Backend1::NAME),
             self.table::<Protocol1>()?.map(|_| Protocol1::NAME),
+            self.table::<Service1>()?.map(|_| Service1::NAME),
         ];
         Ok(known.into_iter().flatten().collect())
     }

@@ -14,6 +14,7 @@ use crate::{
 pub struct Host {
     pub(crate) context: Handle,
     pub(crate) store: &'static Store1,
+    pub(crate) accounts: Option<&'static abi::accounts::Accounts1>,
     pub(crate) plugin: &'static str,
 }
 

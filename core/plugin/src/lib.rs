@@ -4,22 +4,27 @@
 //! |---|---|---|
 //! | a store for records | [`Backend`] | [`export_backend!`] |
 //! | a feature that clients reach by a socket | [`Protocol`] | [`export_protocol!`] |
+//! | a feature that needs a runtime of its own | [`Service`] | [`export_service!`] |
 //!
-//! A feature reads and writes the tree through [`Host`]. Both kinds log with the `log` crate.
+//! A feature reads and writes the tree through [`Host`]. Every kind logs with the `log` crate.
 
+mod accounts;
 mod answer;
 pub mod backend;
 #[doc(hidden)]
 pub mod export;
 mod host;
 pub mod protocol;
+mod service;
 mod tree;
 mod write;
 
+pub use accounts::Login;
 pub use answer::{Answer, Error, ErrorKind, Lookup, Result};
 pub use backend::Backend;
 pub use host::{Event, Host, Match, Matches, Watch};
 pub use protocol::Protocol;
+pub use service::Service;
 pub use tree::{
     Children, FieldError, Key, Name, Node, Path, Pattern, Position, compare_names, json, limits,
     list_index, parse_counter, parse_flag,

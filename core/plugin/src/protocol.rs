@@ -1,6 +1,9 @@
 //! The contract of a protocol: bytes in, bytes out. The host owns the sockets.
 
-use std::net::IpAddr;
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 use serde::de::DeserializeOwned;
 
@@ -17,8 +20,8 @@ pub trait Protocol: Send + Sync + Sized + 'static {
     /// What is remembered about one client.
     type Connection: Send + Default;
 
-    /// Starts an instance for one listener.
-    fn start(host: Host, settings: Self::Settings, listener: Listener) -> Result<Self>;
+    /// Starts an instance for one listener. `rosterd check` does so too, so leave no trace.
+    fn start(host: Host, settings: Self::Settings, listener: &Listener) -> Result<Self>;
 
     /// A client connected, over TCP if `peer` is known. Any greeting goes to `out`.
     fn connect(&self, _peer: Option<IpAddr>, _out: &mut Vec<u8>) -> Self::Connection {
@@ -71,13 +74,13 @@ pub trait Protocol: Send + Sync + Sized + 'static {
     }
 }
 
-/// The kind of socket that an instance serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listener {
-    /// A unix socket, which its file mode guards.
-    Unix,
-    /// A TCP port, which any local user can reach.
-    Tcp,
+/// Where an instance listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// A TCP port, which any local user can reach; none for a unix socket, which its mode guards.
+    pub tcp: Option<SocketAddr>,
+    /// The folder that relative paths in the settings start from.
+    pub folder: PathBuf,
 }
 
 /// What is at the start of the input.

@@ -29,7 +29,7 @@ impl Access {
     }
 
     /// Removes what this caller cannot see from a record, or from a part of one.
-    pub(crate) fn conceal(self, node: &mut Node) {
+    pub fn conceal(self, node: &mut Node) {
         if let Some(children) = node.children_mut().filter(|_| !self.secrets) {
             children.remove(SECRET);
             children.values_mut().for_each(|child| self.conceal(child));

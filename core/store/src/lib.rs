@@ -22,6 +22,7 @@ pub use access::Access;
 pub use link::{Connect, Opened, Signal};
 use mount::Mount;
 pub use mount::MountOptions;
+pub use read::Freshness;
 use rosterd_plugin::{Error, Result};
 pub use watch::Watch;
 
@@ -59,6 +60,11 @@ impl Store {
     #[must_use]
     pub fn with_access(&self, access: Access) -> Self {
         Self { mounts: Arc::clone(&self.mounts), access }
+    }
+
+    /// The rules of this handle.
+    pub fn access(&self) -> Access {
+        self.access
     }
 
     /// Opens each mount and reads from it. Gives each store's name and how that went. Blocks.

@@ -80,6 +80,24 @@ impl Mount {
         self.confirmed(key, now).await
     }
 
+    /// A confirmed entry or, for `offline_logins` into an outage, the cached one.
+    pub async fn for_login(&self, key: &Key, now: Tick) -> Result<Entry> {
+        let offline = || {
+            let allowed =
+                self.follower.outage.is_on() && self.follower.lag(now) < self.offline_logins;
+            self.cache.get(key).filter(|_| allowed)
+        };
+        // A user who is cached as absent may have been added since, so that is never an answer here.
+        let usable = |entry: &Entry| entry.record.is_some() || key.collection() != "users";
+        match self.at_hand(key, now).or_else(|| offline().filter(usable)) {
+            Some(entry) => Ok(entry),
+            None => self
+                .confirmed(key, now)
+                .await
+                .or_else(|error| offline().filter(usable).ok_or(error)),
+        }
+    }
+
     /// The read stage's handler: one `get` for all the loads that are waiting.
     pub fn load_batch(&self, loads: Vec<Load>) {
         let mut keys: Vec<_> = loads.iter().map(|load| load.key.clone()).collect();

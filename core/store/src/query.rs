@@ -12,6 +12,9 @@ use crate::{RESERVED, Store, load::parse, mount::Mount};
 /// The records in one page.
 pub(crate) const PAGE: usize = 1024;
 
+/// Takes a match: its path's names, its node, and the name that the pattern captured.
+type Visit<'a> = dyn FnMut(&[&str], &Node, &str) -> Result<()> + Send + 'a;
+
 impl Mount {
     /// A page of a collection, straight from the backend, converted on the scan stage.
     pub(crate) async fn page<T: Send + 'static>(
@@ -103,7 +106,7 @@ impl Store {
         pattern: &Pattern,
         by: Option<usize>,
         after: Option<&Key>,
-        visit: &mut (dyn FnMut(&[&str], &Node, &str) -> Result<()> + Send),
+        visit: &mut Visit<'_>,
     ) -> Result<Option<Key>> {
         let start = pattern.start(by)?;
         let mut page = self.records(&pattern.prefix(), after).await?;
@@ -180,7 +183,7 @@ fn walk<'a>(
     node: &'a Node,
     position: &Position<'a>,
     names: &mut Vec<&'a str>,
-    visit: &mut dyn FnMut(&[&str], &Node, &str) -> Result<()>,
+    visit: &mut Visit,
 ) -> Result<()> {
     if let Some(captured) = position.matched() {
         visit(names, node, captured)?;

@@ -1,6 +1,8 @@
 //! Reading one path: its value, its subtree or its children's names.
 
-use rosterd_plugin::{Answer, Children, Error, Key, Lookup, Node, Path, Result, json, limits};
+use rosterd_plugin::{
+    Answer, Children, Error, Key, Lookup, Name, Node, Path, Result, json, limits,
+};
 
 use crate::{
     Store,
@@ -9,6 +11,15 @@ use crate::{
     counters::Unflushed,
     mount::Mount,
 };
+
+/// How far a cached record is trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// It is served even in an outage.
+    Best,
+    /// It was confirmed at most 100 ms before now, unless the mount allows logins in an outage.
+    ForLogin,
+}
 
 /// The node at `path` in an entry, with this server's unflushed adds.
 fn node_at(entry: Entry, path: &Path, unflushed: &Unflushed) -> Option<Packed> {
@@ -69,24 +80,22 @@ impl Store {
         node
     }
 
-    /// Those of `fields` that a record has, as a login may use them: confirmed at most 100 ms
-    /// before now, unless the mount allows logins in an outage. Counters may lack unflushed adds.
-    pub async fn confirmed(&self, key: &Key, fields: &[&str]) -> Answer<Node> {
+    /// Those of `fields` that a record has.
+    pub async fn fields(&self, key: &Key, fields: &[&str], freshness: Freshness) -> Answer<Node> {
         let (mount, now) = (self.mount(key.collection())?, Tick::now());
-        let offline = || {
-            let follower = &mount.follower;
-            let allowed = follower.outage.is_on() && follower.lag(now) < mount.offline_logins;
-            mount.cache.get(key).filter(|entry| allowed && entry.record.is_some())
-        };
-        let entry = match mount.at_hand(key, now).or_else(offline) {
-            Some(entry) => entry,
-            None => mount.confirmed(key, now).await.or_else(|error| offline().ok_or(error))?,
+        let unflushed = mount.unflushed(key, &key.path());
+        let entry = match freshness {
+            Freshness::Best => mount.best(key, now).await?,
+            Freshness::ForLogin => mount.for_login(key, now).await?,
         };
         Ok(Lookup::from(entry.record).map(|record| {
+            let record =
+                unflushed.in_fields(fields).on_top_of(Some(record), &key.path(), entry.mark);
             let visible = fields.iter().filter(|name| !self.access.hides_field(name));
-            let field =
-                |name: &&str| Some((name.to_string(), record.clone().get([name].into_iter())?));
-            visible.filter_map(field).map(|(name, packed)| (name, self.unpack(&packed))).collect()
+            let field = |name: &&'_ str| {
+                Some((Name::new(name), self.unpack(&record.clone()?.get([name].into_iter())?)))
+            };
+            visible.filter_map(field).collect()
         }))
     }
 

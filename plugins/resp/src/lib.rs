@@ -2,6 +2,7 @@
 
 mod connection;
 mod glob;
+mod login;
 mod read;
 mod reply;
 mod request;
@@ -58,8 +59,8 @@ impl Protocol for Resp {
     type Settings = Settings;
     type Connection = Connection;
 
-    fn start(host: Host, Settings { token }: Settings, listener: Listener) -> Result<Self> {
-        if listener == Listener::Tcp && token.is_none() {
+    fn start(host: Host, Settings { token }: Settings, listener: &Listener) -> Result<Self> {
+        if listener.tcp.is_some() && token.is_none() {
             return Err(Error::invalid(
                 "a TCP listener needs a `token`, which clients send with AUTH",
             ));
@@ -164,6 +165,8 @@ impl Resp {
             b"TREE.GET" => self.tree_get(args, reply).await,
             b"TREE.LS" => self.tree_ls(args, reply).await,
             b"TREE.SUM" => self.tree_sum(args, reply).await,
+            b"LOGIN" => self.login(args, reply).await,
+            b"PASSWD" => self.passwd(args, reply).await,
             b"SCAN" => self.scan(args, reply).await,
             b"PSUBSCRIBE" => client.subscriptions.subscribe(&self.host, args, reply).await,
             b"PUNSUBSCRIBE" => client.subscriptions.unsubscribe(args, reply),

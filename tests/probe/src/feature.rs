@@ -53,7 +53,7 @@ impl Protocol for Probe {
     type Settings = ();
     type Connection = ();
 
-    fn start(host: Host, (): (), _: Listener) -> Result<Self> {
+    fn start(host: Host, (): (), _: &Listener) -> Result<Self> {
         Ok(Self(host))
     }
 

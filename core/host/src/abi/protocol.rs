@@ -6,11 +6,12 @@
 use std::net::IpAddr;
 
 use rosterd_abi::{
-    Bytes, Handle, Sink, Status,
-    host::Host,
-    protocol::{Progress, Protocol1, Start},
+    Bytes, Handle, Sink,
+    protocol::{Progress, Protocol1},
 };
-use rosterd_plugin::{FieldError, Node, json};
+use rosterd_plugin::FieldError;
+
+use super::Launch;
 
 /// A protocol that serves one listener.
 pub struct Instance {
@@ -24,38 +25,14 @@ pub struct Session<'a> {
     handle: Handle,
 }
 
-/// Calls a table's `start`, and gives the instance or the setting at fault.
-pub fn start(
-    call: unsafe extern "C" fn(*const Start, *mut Handle) -> Status,
-    host: Host,
-    settings: &Node,
-    tcp: bool,
-) -> Result<Handle, FieldError> {
-    let (json, mut handle) = (json::to_string(settings), Handle::NULL);
-    let (mut names, mut reason) = (Vec::new(), String::new());
-    // SAFETY: the table's contract.
-    let status = unsafe {
-        let mut error = |text: Bytes| reason = text.read_text().into_owned();
-        let mut error_at = |name: Bytes| names.push(name.read_text().into_owned());
-        let (error, error_at) = (Sink::new(&mut error), Sink::new(&mut error_at));
-        call(&Start { host, settings: Bytes::text(&json), tcp, error, error_at }, &mut handle)
-    };
-    if status == Status::OK { Ok(handle) } else { Err(FieldError { names, reason }) }
-}
-
 fn appender(out: &mut Vec<u8>) -> impl FnMut(Bytes) + Send {
     // SAFETY: the table's contract.
     |bytes: Bytes| out.extend_from_slice(unsafe { bytes.read() })
 }
 
 impl Instance {
-    pub fn start(
-        table: &'static Protocol1,
-        host: Host,
-        settings: &Node,
-        tcp: bool,
-    ) -> Result<Self, FieldError> {
-        Ok(Self { table, handle: start(table.start, host, settings, tcp)? })
+    pub fn start(table: &'static Protocol1, launch: &Launch) -> Result<Self, FieldError> {
+        Ok(Self { table, handle: launch.start(table.start)? })
     }
 
     pub fn connect(&self, peer: Option<IpAddr>, out: &mut Vec<u8>) -> Option<Session<'_>> {

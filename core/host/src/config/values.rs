@@ -67,13 +67,9 @@ impl FromStr for Mode {
 pub struct Network(pub IpNet);
 
 impl FromStr for Network {
-    type Err = &'static str;
+    type Err = rosterd_plugin::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let single = text.parse::<std::net::IpAddr>().map(IpNet::from);
-        single
-            .or(text.parse())
-            .map(Self)
-            .or(Err("expected an IP address or a network such as 10.0.0.0/8"))
+        rosterd_accounts::parse_network(text).map(Self)
     }
 }

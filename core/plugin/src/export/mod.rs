@@ -3,14 +3,17 @@
 
 pub mod backend;
 pub mod convert;
+mod feature;
 mod logger;
 pub mod protocol;
+pub mod service;
 
 use std::{
     any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
+pub use feature::Named;
 pub use rosterd_abi as abi;
 
 use crate::{Error, Result};
@@ -33,13 +36,29 @@ macro_rules! export_backend {
 #[macro_export]
 macro_rules! export_protocol {
     ($name:ident, $protocol:ty) => {
+        $crate::export_feature!($name, $protocol, protocol, Protocol1);
+    };
+}
+
+/// Exports a [`Service`](crate::Service) as the plugin `name`, as [`export_protocol!`] does.
+#[macro_export]
+macro_rules! export_service {
+    ($name:ident, $service:ty) => {
+        $crate::export_feature!($name, $service, service, Service1);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_feature {
+    ($name:ident, $feature:ty, $kind:ident, $table:ident) => {
         $crate::export_plugin!($name, {
-            struct Name;
-            impl $crate::export::protocol::Named for Name {
+            struct PluginName;
+            impl $crate::export::Named for PluginName {
                 const NAME: &'static str = stringify!($name);
             }
-            static TABLE: $crate::export::abi::protocol::Protocol1 =
-                $crate::export::protocol::table::<$protocol, Name>();
+            static TABLE: $crate::export::abi::$kind::$table =
+                $crate::export::$kind::table::<$feature, PluginName>();
             &TABLE
         });
     };

@@ -13,20 +13,14 @@ use rosterd_abi::{
     protocol::{Progress, Protocol1, Start},
 };
 
-use super::{convert, free, guard, host_table, logger, panicked};
+use super::{Named, feature, free, guard, panicked};
 use crate::{
-    Error, Host, Protocol, json,
-    protocol::{Flow, Frame, Listener},
+    Protocol,
+    protocol::{Flow, Frame},
 };
 
 /// Output is handed to the host at about this size, so a pipeline of large reads holds little memory.
 const OUTPUT_CHUNK: usize = 64 << 10;
-
-/// Carries a plugin's name.
-pub trait Named {
-    /// The name.
-    const NAME: &'static str;
-}
 
 /// The table for `P`.
 pub const fn table<P: Protocol, N: Named>() -> Protocol1 {
@@ -103,29 +97,7 @@ fn export(work: impl Future<Output = Progress> + Send + 'static) -> FfiFuture<Pr
 
 unsafe extern "C" fn start<P: Protocol, N: Named>(start: *const Start, out: *mut Handle) -> Status {
     // SAFETY: the table's contract.
-    unsafe {
-        let start = &*start;
-        let started = guard(|| {
-            logger::install(start.host);
-            let store = host_table(start.host).ok_or(Error::invalid("the host lacks store/1"))?;
-            let host = Host { context: start.host.context, store, plugin: N::NAME };
-            let settings = json::parse(start.settings.read())?.decode().map_err(|error| {
-                error.names.iter().for_each(|name| start.error_at.put(Bytes::text(name)));
-                Error::invalid(error.reason)
-            })?;
-            P::start(host, settings, if start.tcp { Listener::Tcp } else { Listener::Unix })
-        });
-        match started {
-            Ok(protocol) => {
-                *out = Handle::new(protocol);
-                Status::OK
-            }
-            Err(error) => {
-                start.error.put(Bytes::text(&error.to_string()));
-                convert::status(&error)
-            }
-        }
-    }
+    unsafe { feature::start(N::NAME, start, out, P::start) }
 }
 
 unsafe extern "C" fn connect<P: Protocol>(

@@ -170,6 +170,14 @@ impl Mount {
 }
 
 impl Unflushed {
+    /// Only the adds in these top-level fields of the record.
+    pub fn in_fields(mut self, fields: &[&str]) -> Self {
+        self.0.retain(|(_, counter, _)| {
+            counter.fields().next().is_some_and(|field| fields.contains(&&*field))
+        });
+        self
+    }
+
     /// What is stored at `path`, in a record that was read with `mark`, plus the adds that it lacks.
     pub fn on_top_of(&self, stored: Option<Packed>, path: &Path, mark: u64) -> Option<Packed> {
         let mut lacking = self.0.iter().filter(|add| add.0 > mark).peekable();

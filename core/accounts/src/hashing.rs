@@ -1,0 +1,153 @@
+//! The `hash` stage: verifying and making password hashes, on at most one thread a core.
+
+use std::{
+    cell::LazyCell,
+    sync::{Arc, LazyLock},
+};
+
+use foldhash::HashMap;
+use futures_util::{FutureExt, future::Shared};
+use parking_lot::Mutex;
+use rosterd_password::Hash;
+use rosterd_plugin::{Error, Key, Result, Write};
+use rosterd_stage::{Limits, Stage};
+use rosterd_store::Store;
+use tokio::sync::oneshot;
+
+use crate::guard::{Attempt, Guard};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct State {
+    /// The checks under way, so that a client that opens ten connections at once costs one.
+    checking: HashMap<u128, Shared<oneshot::Receiver<bool>>>,
+    /// The last real hash. A login with none is checked against it, and so takes as long.
+    decoy: Option<Arc<Hash>>,
+}
+
+pub struct Hashing {
+    /// Not made until needed, since counting the cores reads files.
+    stage: LazyLock<Stage<Job>>,
+    state: Arc<Mutex<State>>,
+    store: Store,
+    guard: Arc<Guard>,
+}
+
+fn stage() -> Stage<Job> {
+    thread_local! {
+        /// A flood of hashes must not take the processor from cached lookups.
+        static YIELDING: LazyCell<()> = LazyCell::new(|| _ = rustix::process::nice(if cfg!(target_os = "linux") { 10 } else { 0 }));
+    }
+    let threads = std::thread::available_parallelism().map_or(1, Into::into);
+    Stage::new(
+        "hash",
+        Limits { queue: 256 * threads, batch: 1, threads, gather: false },
+        |jobs: Vec<Job>| {
+            YIELDING.with(|yielding| **yielding);
+            jobs.into_iter().for_each(|job| job());
+        },
+    )
+}
+
+fn dropped<T>(_: T) -> Error {
+    Error::unavailable("the password could not be checked; the log says why")
+}
+
+impl Hashing {
+    pub fn new(store: Store, guard: Arc<Guard>) -> Self {
+        Self { stage: LazyLock::new(stage), state: Arc::default(), store, guard }
+    }
+
+    pub async fn hash(&self, password: &[u8]) -> Result<String> {
+        let (password, (reply, hashed)) = (password.to_vec(), oneshot::channel());
+        let job = move || drop(reply.send(rosterd_password::hash(&password)));
+        self.stage.submit(Box::new(job), 1).map_err(Error::unavailable)?;
+        hashed.await.map_err(dropped)
+    }
+
+    /// Whether the password fits `hash`; with no hash it does not, but takes as long to say so.
+    /// A weak hash is replaced if `upgrade` gives its user and its stored text.
+    pub async fn verify(
+        &self,
+        attempt: Attempt,
+        hash: Option<Hash>,
+        password: &[u8],
+        upgrade: Option<(Key, Vec<u8>)>,
+    ) -> Result<bool> {
+        let checked = self.begin(attempt, hash.map(Arc::new), password.to_vec(), upgrade)?;
+        let right = checked.await.map_err(dropped)?;
+        // This notes the address of a caller that shared another's check.
+        right.then(|| self.guard.recall(&attempt));
+        Ok(right)
+    }
+
+    fn begin(
+        &self,
+        attempt: Attempt,
+        hash: Option<Arc<Hash>>,
+        password: Vec<u8>,
+        upgrade: Option<(Key, Vec<u8>)>,
+    ) -> Result<Shared<oneshot::Receiver<bool>>> {
+        let mut state = self.state.lock();
+        if let Some(checking) = state.checking.get(&attempt.secret) {
+            return Ok(checking.clone());
+        }
+        let mut ending = Ending {
+            guard: Arc::clone(&self.guard),
+            charge: Some(self.guard.charge(&attempt)?),
+            attempt,
+            right: None,
+        };
+        state.decoy = hash.clone().or(state.decoy.take());
+        let (decoy, (reply, checked)) = (state.decoy.clone(), oneshot::channel());
+        let (shared, store) = (Arc::clone(&self.state), self.store.clone());
+        let job = move || {
+            let fits = match &decoy {
+                Some(decoy) => decoy.verify(&password),
+                None => rosterd_password::hash(&password).is_empty(),
+            };
+            let right = fits && hash.is_some();
+            ending.right = Some(right);
+            drop(ending);
+            shared.lock().checking.remove(&attempt.secret);
+            _ = reply.send(right);
+            if let Some((user, stored)) =
+                upgrade.filter(|_| right && hash.is_some_and(|hash| hash.should_upgrade(&password)))
+                && let Ok(field) = user.path().child("password")
+            {
+                // Queued, and not waited for. It yields to a password that was set meanwhile.
+                drop(
+                    store.write(
+                        Write::new()
+                            .if_value(field.clone(), stored)
+                            .set(field, rosterd_password::hash(&password)),
+                    ),
+                );
+            }
+        };
+        self.stage.submit(Box::new(job), 1).map_err(Error::unavailable)?;
+        Ok(state.checking.entry(attempt.secret).or_insert(checked.shared()).clone())
+    }
+
+    pub fn close(&self) {
+        self.stage.close();
+    }
+}
+
+/// Settles an attempt with the guard, whether its job runs or is refused.
+struct Ending {
+    guard: Arc<Guard>,
+    attempt: Attempt,
+    charge: Option<crate::guard::Charge>,
+    right: Option<bool>,
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.charge
+            .take()
+            .into_iter()
+            .for_each(|charge| self.guard.settle(&self.attempt, charge, self.right));
+    }
+}

@@ -1,0 +1,84 @@
+//! A user's fields, with the defaults of their groups.
+
+use rosterd_plugin::{Answer, Key, Lookup, Node};
+use rosterd_store::Freshness;
+
+use crate::{Accounts, rules, user_key};
+
+/// Passwords and counters are never inherited, and groups do not nest.
+const OWN: [&str; 5] = ["password", "usage", "credits", "stats", "groups"];
+
+impl Accounts {
+    /// Those of `fields` that a user or their groups have. In an outage, cached records serve.
+    pub async fn profile(&self, user: &[u8], fields: &[&str]) -> Answer<Node> {
+        let Some(user) = user_key(user) else { return Ok(Lookup::Absent) };
+        let mut profile =
+            self.with_defaults(&user, &[fields, &["groups"]].concat(), Freshness::Best).await?;
+        if let Lookup::Found(profile) = &mut profile {
+            profile
+                .children_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|name, _| fields.contains(&name.as_str())));
+        }
+        Ok(profile)
+    }
+
+    /// Every field that a user or their groups have.
+    pub async fn whole_profile(&self, user: &[u8]) -> Answer<Node> {
+        let Lookup::Found(own) = self.profile(user, &["groups"]).await? else {
+            return Ok(Lookup::Absent);
+        };
+        let mut fields = Vec::new();
+        for record in user_key(user).into_iter().chain(groups(&own)) {
+            fields.extend(
+                self.store.list(&record.path(), "", usize::MAX).await?.found().unwrap_or_default(),
+            );
+        }
+        self.profile(user, &Vec::from_iter(fields.iter().map(String::as_str))).await
+    }
+
+    /// `fields` must include `groups`.
+    pub(crate) async fn with_defaults(
+        &self,
+        user: &Key,
+        fields: &[&str],
+        freshness: Freshness,
+    ) -> Answer<Node> {
+        let Lookup::Found(mut profile) = self.store.fields(user, fields, freshness).await? else {
+            return Ok(Lookup::Absent);
+        };
+        for group in groups(&profile) {
+            let inherited: Vec<_> =
+                fields.iter().copied().filter(|field| !OWN.contains(field)).collect();
+            if let Lookup::Found(defaults) =
+                self.store.fields(&group, &inherited, freshness).await?
+            {
+                fill(&mut profile, defaults);
+            }
+        }
+        Ok(Lookup::Found(profile))
+    }
+}
+
+fn groups(user: &Node) -> Vec<Key> {
+    let names =
+        user.get(["groups"]).and_then(|groups| rules::items(groups).ok()).unwrap_or_default();
+    names.into_iter().filter_map(|name| Key::new("groups", name).ok()).collect()
+}
+
+/// Adds the fields that `own` lacks. A value, a list or an emptied field stands as a whole.
+fn fill(own: &mut Node, defaults: Node) {
+    let has_named_fields =
+        |node: &Node| node.children().keys().any(|name| rosterd_plugin::list_index(name).is_none());
+    let Some(own) = own.children_mut() else { return };
+    for (name, default) in defaults.into_children() {
+        match own.get_mut(&name) {
+            Some(field) if has_named_fields(field) && has_named_fields(&default) => {
+                fill(field, default)
+            }
+            Some(_) => {}
+            None if name == "password" => {}
+            None => drop(own.insert(name, default)),
+        }
+    }
+}

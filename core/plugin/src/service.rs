@@ -1,0 +1,28 @@
+//! The contract of a service: a feature that needs more than bytes in and bytes out.
+
+use std::os::fd::OwnedFd;
+
+use serde::de::DeserializeOwned;
+
+use crate::{Host, Result, protocol::Listener};
+
+/// A feature that serves its connections itself, on threads or a runtime of its own. The host binds
+/// the socket and applies `allow_from` and `max_connections`.
+///
+/// No method may block, and neither may dropping the service: the host calls from its own runtime.
+pub trait Service: Send + Sync + Sized + 'static {
+    /// The plugin's keys in the configuration file.
+    type Settings: DeserializeOwned;
+    /// Whether it authenticates its own clients, and so may face the network without `allow_from`.
+    const PUBLIC: bool = false;
+
+    /// Starts an instance for one listener. `rosterd check` does so too, so leave no trace.
+    fn start(host: Host, settings: Self::Settings, listener: &Listener) -> Result<Self>;
+
+    /// Takes over a connected, non-blocking socket. The future ends with the connection. The host
+    /// polls it, so it should only wait for work that runs elsewhere.
+    fn serve(&self, socket: OwnedFd) -> impl Future<Output = ()> + Send;
+
+    /// The host is stopping, and waits a few seconds for the connections to end.
+    fn drain(&self) {}
+}

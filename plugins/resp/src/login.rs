@@ -1,0 +1,28 @@
+//! The commands for accounts.
+
+use rosterd_plugin::{Login, Result};
+
+use crate::{Resp, reply::Reply, request::Args};
+
+/// What `services` must list for these commands, unless `LOGIN` names another.
+const SERVICE: &str = "resp";
+
+impl Resp {
+    /// `LOGIN user password [service]`
+    pub(crate) async fn login(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let short = args.exactly().map(|[user, password]| [user, password, SERVICE.as_bytes()]);
+        let [user, password, service] = short.or(args.exactly())?;
+        let login =
+            Login { user, password, service: &String::from_utf8_lossy(service), remote: None };
+        reply.integer(self.host.login(&login).await?.is_some().into());
+        Ok(())
+    }
+
+    /// `PASSWD user old new`
+    pub(crate) async fn passwd(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
+        let [user, password, new] = args.exactly()?;
+        let login = Login { user, password, service: SERVICE, remote: None };
+        reply.integer(self.host.change_password(&login, new).await?.into());
+        Ok(())
+    }
+}
