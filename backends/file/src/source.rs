@@ -1,0 +1,214 @@
+//! Keeps the last good state of a file, and brings it up to date.
+
+use std::{
+    fs::File,
+    io::{self, Seek},
+    marker::PhantomData,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use rosterd_plugin::{Error, Result};
+
+use crate::{
+    Document, Format,
+    disk::{self, Stamp},
+    document::Difference,
+    history::History,
+    watch::Watch,
+};
+
+/// What is known of a file.
+pub struct State {
+    /// The last good state.
+    pub document: Arc<Document>,
+    pub history: History,
+    /// Why the file is not that document now.
+    pub trouble: Option<Trouble>,
+    /// The stamp at the last look, if that look holds for as long as the stamp stays.
+    seen: Option<Stamp>,
+    /// Whether that look came so soon after a change that the next must compare the bytes.
+    unsettled: bool,
+}
+
+impl State {
+    /// Whether the document is what the file held when it had this stamp.
+    pub fn is_read_from(&self, stamp: Stamp) -> bool {
+        self.trouble.is_none() && self.seen == Some(stamp)
+    }
+}
+
+/// Why a file cannot be used.
+#[derive(Clone, PartialEq)]
+pub enum Trouble {
+    Missing,
+    BeingWritten,
+    /// The rest of a message that begins with the file's name.
+    Broken(String),
+}
+
+impl From<io::Error> for Trouble {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::Missing,
+            _ => Self::Broken(format!(" {error}")),
+        }
+    }
+}
+
+impl Trouble {
+    pub fn error(&self, path: &Path) -> Error {
+        let cause = match self {
+            Self::Missing => " the file is missing",
+            Self::BeingWritten => " another program has the file open for writing",
+            Self::Broken(cause) => cause,
+        };
+        Error::unavailable(format_args!("{}:{cause}", path.display()))
+    }
+}
+
+/// A file in the format `F`.
+pub struct Source<F> {
+    pub path: PathBuf,
+    state: RwLock<State>,
+    /// Held to read or replace the file, so that states are published in the file's order.
+    turn: Mutex<()>,
+    watch: Mutex<Option<Watch>>,
+    format: PhantomData<fn() -> F>,
+}
+
+impl<F: Format> Source<F> {
+    /// A file that has not been looked at.
+    pub fn new(path: PathBuf) -> Self {
+        let (document, history) = (Arc::default(), History::new());
+        let state = State { document, history, trouble: None, seen: None, unsettled: false };
+        let (turn, watch) = (Mutex::default(), Mutex::default());
+        Self { path, state: state.into(), turn, watch, format: PhantomData }
+    }
+
+    /// Makes sure that the file which the path leads to now is watched.
+    pub fn watch(&self, signal: &Arc<dyn Fn() + Send + Sync>) {
+        let Ok(target) = self.path.canonicalize() else { return };
+        let mut watch = self.watch.lock();
+        if watch.as_ref().is_none_or(|watch| watch.target() != target) {
+            *watch = Some(Watch::new(&self.path, target, Arc::clone(signal)));
+        }
+    }
+
+    /// The state, as of a look at the file that began after this call did.
+    pub fn current(&self, deadline: Instant) -> Result<RwLockReadGuard<'_, State>> {
+        let stamp = Stamp::at(&self.path).ok();
+        let state = self.state.read();
+        if stamp.is_some() && state.seen == stamp && !state.unsettled {
+            return Ok(state);
+        }
+        drop(state);
+        let _turn = self.turn(deadline)?;
+        if let Err(trouble) = self.reload() {
+            self.report(trouble, None);
+        }
+        Ok(self.state.read())
+    }
+
+    /// Keeps reloads out. Do not call [`Self::current`] meanwhile.
+    pub fn turn(&self, deadline: Instant) -> Result<MutexGuard<'_, ()>> {
+        let busy = || Error::unavailable("timed out behind a reload").at(self.path.display());
+        self.turn.try_lock_until(deadline).ok_or_else(busy)
+    }
+
+    fn reload(&self) -> Result<(), Trouble> {
+        let mut file = disk::open(&self.path)?;
+        let stamp = Stamp::of(&file.metadata()?);
+        let state = self.state.read();
+        let (old, same_stamp) = (Arc::clone(&state.document), state.seen == Some(stamp));
+        if same_stamp && !state.unsettled {
+            return Ok(());
+        }
+        drop(state);
+        let unsettled = !stamp.is_settled();
+        if same_stamp && disk::holds(&file, old.text().as_bytes())? {
+            self.state.write().unsettled = unsettled;
+            return Ok(());
+        }
+        if disk::has_writer(&file) == Some(true) {
+            return Err(Trouble::BeingWritten);
+        }
+        file.rewind()?;
+        let bytes = disk::read(&file, stamp)?;
+        if self.is_being_written(&file, stamp) || !Stamp::of(&file.metadata()?).same_content(stamp)
+        {
+            return Err(Trouble::BeingWritten);
+        }
+        let next = if bytes.is_empty() && old.records(|_| false).next().is_some() {
+            // A file that is made anew is empty for a moment before it counts as open for writing.
+            Err(Error::unavailable(
+                " the file is empty; to remove every record, leave a blank line",
+            ))
+        } else {
+            old.reread::<F>(bytes)
+        };
+        match next {
+            Ok((next, difference)) => self.publish(next, difference, stamp, unsettled),
+            Err(error) => self.report(Trouble::Broken(error.to_string()), Some((stamp, unsettled))),
+        }
+        Ok(())
+    }
+
+    /// Asks the kernel, or where it will not say, the watch, once its events have had time to come.
+    fn is_being_written(&self, file: &File, stamp: Stamp) -> bool {
+        disk::has_writer(file).unwrap_or_else(|| {
+            std::thread::sleep(disk::TICK.saturating_sub(stamp.age()));
+            self.watch.lock().as_ref().is_some_and(Watch::is_unclosed)
+        })
+    }
+
+    /// Makes `document` the last good state. The caller has the turn.
+    pub fn publish(
+        &self,
+        document: Document,
+        difference: Difference,
+        stamp: Stamp,
+        unsettled: bool,
+    ) {
+        let mut state = self.state.write();
+        // Freed after the lock is, since a large one takes a while.
+        let _old = std::mem::replace(&mut state.document, Arc::new(document));
+        state.history.push(difference);
+        (state.seen, state.unsettled) = (Some(stamp), unsettled);
+        let mended = state.trouble.take();
+        drop(state);
+        if mended.is_some_and(|trouble| trouble != Trouble::BeingWritten) {
+            log::info!("{}: the file is good again, and in use", self.path.display());
+        }
+    }
+
+    /// Makes a revision of a commit that left the text as it was.
+    pub fn push(&self, difference: Difference) {
+        self.state.write().history.push(difference);
+    }
+
+    /// Has the next look read the file, whatever its stamp.
+    pub fn forget(&self) {
+        self.state.write().seen = None;
+    }
+
+    /// The state as last published.
+    pub fn last(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read()
+    }
+
+    fn report(&self, trouble: Trouble, look: Option<(Stamp, bool)>) {
+        let mut state = self.state.write();
+        (state.seen, state.unsettled) = (look.map(|look| look.0), look.is_some_and(|look| look.1));
+        let known = state.trouble.replace(trouble.clone()).as_ref() == Some(&trouble);
+        // With no good state yet, the caller of `open` gets the error instead.
+        let serving = !state.document.text().is_empty();
+        drop(state);
+        if serving && !known {
+            let error = trouble.error(&self.path);
+            log::warn!("{error}; reads go on from its last good state, and writes are refused");
+        }
+    }
+}

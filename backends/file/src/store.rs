@@ -1,0 +1,177 @@
+//! The backend contract, on a file.
+
+use std::{
+    sync::Arc,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rosterd_plugin::{
+    Answer, Backend, Error, Key, Lookup, Result,
+    backend::{Changes, Cursor, Edit, Open, Record, Snapshot, create_file},
+};
+
+use crate::{
+    Format,
+    replace::{Locked, RETRY},
+    source::{Source, State, Trouble},
+};
+
+/// How long a write waits for a save by hand to finish.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// How long one instance may write without a pause in which another can take the lock.
+const STREAK: Duration = Duration::from_millis(50);
+
+/// A store in one file of the format `F`.
+pub struct FileStore<F> {
+    source: Source<F>,
+    signal: Arc<dyn Fn() + Send + Sync>,
+    /// Lines up this instance's writers. It holds when they last paused; none before the first.
+    writer: Mutex<Option<Instant>>,
+}
+
+fn snapshot(state: &State, keys: &[Key]) -> Snapshot {
+    let records = keys.iter().map(|key| state.document.get(key).map(str::to_owned)).collect();
+    Snapshot { cursor: state.history.cursor(), records }
+}
+
+impl<F: Format> FileStore<F> {
+    /// What keeps the file from being used, once any save has finished or `until` has passed.
+    fn trouble(source: &Source<F>, until: Instant, deadline: Instant) -> Result<Option<Trouble>> {
+        loop {
+            let trouble = source.current(deadline)?.trouble.clone();
+            if trouble != Some(Trouble::BeingWritten) || Instant::now() >= until.min(deadline) {
+                return Ok(trouble);
+            }
+            sleep(RETRY);
+        }
+    }
+
+    /// One try at an update; none if the file was changed by hand meanwhile.
+    fn commit(
+        &self,
+        locked: &Locked,
+        keys: &[Key],
+        edit: &mut Edit,
+        deadline: Instant,
+    ) -> Result<Option<Cursor>> {
+        let source = &self.source;
+        let state = source.current(deadline)?;
+        if !state.is_read_from(locked.stamp()) {
+            return Ok(None);
+        }
+        let (old, snapshot) = (Arc::clone(&state.document), snapshot(&state, keys));
+        drop(state);
+        let cursor = snapshot.cursor;
+        let edits = edit(snapshot);
+        if edits.is_empty() {
+            return Ok(Some(cursor));
+        }
+        locked.check_writable()?;
+        let next = old.edit::<F>(&edits)?;
+        let draft = (next.text() != old.text()).then(|| locked.draft(next.text())).transpose();
+        let mut draft = draft.map_err(|error| Error::from(error).at("it cannot be rewritten"))?;
+
+        let _turn = source.turn(deadline)?;
+        if !Arc::ptr_eq(&source.last().document, &old) {
+            return Ok(None);
+        }
+        let changes = edits.changes(cursor.revision).map(|change| (change.key, change.deleted));
+        match &mut draft {
+            None => source.push(changes.collect()),
+            Some(draft) => match locked.replace(&source.path, old.text(), draft)? {
+                Some(stamp) => source.publish(next, changes.collect(), stamp, true),
+                None => return Ok(None),
+            },
+        }
+        Ok(Some(source.last().history.cursor()))
+    }
+}
+
+impl<F: Format> Backend for FileStore<F> {
+    fn open(options: &Open, deadline: Instant) -> Answer<Self> {
+        let source = Source::new(std::path::absolute(options.file()?)?);
+        if options.create {
+            create_file(&source.path)?;
+        }
+        match Self::trouble(&source, deadline, deadline)? {
+            Some(Trouble::Missing) if !options.create => Ok(Lookup::Absent),
+            Some(trouble) => Err(trouble.error(&source.path)),
+            None => {
+                let signal = Arc::clone(&options.signal);
+                Ok(Lookup::Found(Self { source, signal, writer: Mutex::default() }))
+            }
+        }
+    }
+
+    fn rewrites_store() -> bool {
+        true
+    }
+
+    fn get(&self, keys: &[Key], deadline: Instant) -> Result<Snapshot> {
+        Ok(snapshot(&*self.source.current(deadline)?, keys))
+    }
+
+    fn collections(&self, deadline: Instant) -> Result<Vec<String>> {
+        let document = Arc::clone(&self.source.current(deadline)?.document);
+        let after = |last: &str| {
+            let next = document.records(|key| key.collection() <= last).next();
+            next.map(|record| record.key.collection().to_owned())
+        };
+        Ok(std::iter::successors(after(""), |last| after(last)).collect())
+    }
+
+    fn scan(
+        &self,
+        collection: &str,
+        after: &str,
+        limit: usize,
+        deadline: Instant,
+    ) -> Result<Vec<Record>> {
+        let document = Arc::clone(&self.source.current(deadline)?.document);
+        let rest = document.records(|key| (key.collection(), key.name()) <= (collection, after));
+        let page = rest.take_while(|record| record.key.collection() == collection).take(limit);
+        Ok(page.cloned().collect())
+    }
+
+    fn update(&self, keys: &[Key], edit: &mut Edit, deadline: Instant) -> Result<Cursor> {
+        let path = &self.source.path;
+        let timed_out = |why| Error::unavailable(why).at(path.display());
+        let writer = self.writer.try_lock_until(deadline);
+        let mut paused = writer.ok_or_else(|| timed_out("timed out behind other writes"))?;
+        if paused.is_some_and(|paused| paused.elapsed() > STREAK) {
+            sleep(2 * RETRY);
+            *paused = Some(Instant::now());
+        }
+        loop {
+            if let Some(trouble) = Self::trouble(&self.source, Instant::now() + PATIENCE, deadline)?
+            {
+                return Err(trouble.error(path));
+            }
+            let locked = Locked::new(path, deadline).map_err(|e| Trouble::from(e).error(path))?;
+            if paused.is_none() {
+                locked.remove_old_drafts();
+                *paused = Some(Instant::now());
+            }
+            if locked.has_writer() {
+                self.source.forget();
+            } else if let Some(cursor) =
+                self.commit(&locked, keys, edit, deadline).map_err(|e| e.at(path.display()))?
+            {
+                return Ok(cursor);
+            }
+            if Instant::now() >= deadline {
+                return Err(timed_out("timed out while another program kept changing the file"));
+            }
+        }
+    }
+
+    fn changes(&self, since: Cursor, deadline: Instant) -> Result<Changes> {
+        // Only an instance that follows changes is worth a watch.
+        if since != Cursor::default() {
+            self.source.watch(&self.signal);
+        }
+        Ok(self.source.current(deadline)?.history.since(since))
+    }
+}

@@ -1,0 +1,1 @@
+<r><!-- keep-1 --><users><u name='John' uid='0'/><u name='ann'><l><item>1</item><item>2</item></l></u><bob>x</bob><cy/><di a='1'/><ed/><flo/></users></r>

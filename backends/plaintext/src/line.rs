@@ -1,0 +1,103 @@
+//! How one line is spelled: reading it, and writing paths and values so that they read back.
+
+use std::{borrow::Cow, ops::Range};
+
+use rosterd_file::Fault;
+use rosterd_plugin::{Node, json};
+
+/// How a value that is not UTF-8 begins. It is written as in JSON output.
+const BYTES: &str = "{\"\":";
+
+/// A line that is neither blank nor a comment.
+pub struct Line<'t> {
+    /// Where it begins, after any indentation.
+    pub at: usize,
+    /// The path of a section or key, without its quotes.
+    pub path: Cow<'t, str>,
+    /// A key's value, and where it is written; none for a section.
+    pub value: Option<(Cow<'t, [u8]>, Range<usize>)>,
+}
+
+/// Reads the sections and keys of a text, one by one.
+pub fn lines(text: &str) -> impl Iterator<Item = Result<Line<'_>, Fault>> {
+    let mut next = 0;
+    text.split_inclusive('\n').filter_map(move |whole| {
+        next += whole.len();
+        let line = whole.trim_ascii_start();
+        let skipped = line.is_empty() || line.starts_with(['#', ';']);
+        (!skipped).then(|| read(line.trim_ascii_end(), next - line.len()))
+    })
+}
+
+fn read(line: &str, at: usize) -> Result<Line<'_>, Fault> {
+    if let Some(section) = line.strip_prefix('[') {
+        let unclosed = || Fault::new(at, "a section ends with ], and nothing may follow that");
+        let path = section.strip_suffix(']').ok_or_else(unclosed)?.trim_ascii();
+        return Ok(Line { at, path: unquote(path, at)?, value: None });
+    }
+    let quoted = if line.starts_with('"') { closing_quote(line) } else { 0 };
+    let equals = line.bytes().skip(quoted).position(|byte| byte == b'=');
+    let expected = || Fault::new(at, "expected key = value, a [section] or a # comment");
+    let (key, value) = line.split_at(quoted + equals.ok_or_else(expected)?);
+    let (written, end) = (value[1..].trim_ascii_start(), at + line.len());
+    let range = end - written.len()..end;
+    let value = if written.starts_with('"') || written.starts_with(BYTES) {
+        read_json(written, range.start)?.value().unwrap_or_default().to_vec().into()
+    } else {
+        written.as_bytes().into()
+    };
+    Ok(Line { at, path: unquote(key.trim_ascii_end(), at)?, value: Some((value, range)) })
+}
+
+fn closing_quote(line: &str) -> usize {
+    let mut escaped = true;
+    let closes = |byte| {
+        let closes = byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        closes
+    };
+    line.bytes().position(closes).unwrap_or(0)
+}
+
+fn read_json(written: &str, at: usize) -> Result<Node, Fault> {
+    let advice = "what starts with a double quote must be one JSON string, with nothing after it";
+    json::parse(written.as_bytes()).map_err(|error| Fault::new(at, format!("{advice} ({error})")))
+}
+
+fn unquote(path: &str, at: usize) -> Result<Cow<'_, str>, Fault> {
+    if !path.starts_with('"') {
+        return Ok(path.into());
+    }
+    Ok(read_json(path, at)?.text().unwrap_or_default().to_owned().into())
+}
+
+/// The names in a path.
+pub fn names<'t>(path: Cow<'t, str>, names: &mut Vec<Cow<'t, str>>) {
+    let unescape = |name: &str| Cow::from(name.replace("~1", "/").replace("~0", "~"));
+    match path {
+        Cow::Borrowed(path) if !path.contains('~') => names.extend(split(path).map(Cow::from)),
+        _ => names.extend(split(&path).map(unescape)),
+    }
+}
+
+fn split(path: &str) -> std::str::Split<'_, [char; 1]> {
+    path.strip_prefix('/').unwrap_or(path).split(['/'])
+}
+
+/// A section's or key's path.
+pub fn spell_path(names: &[&str]) -> String {
+    let names: Vec<_> = names.iter().map(|n| n.replace('~', "~0").replace('/', "~1")).collect();
+    let path = names.join("/");
+    let plain =
+        !path.starts_with(['"', '#', ';', '[']) && !path.contains('=') && path.trim() == path;
+    if plain { path } else { json::to_string(&path.into()) }
+}
+
+/// A value, in quotes if it needs them or `quoted` asks for them.
+pub fn spell_value(node: &Node, quoted: bool) -> String {
+    let plain = node.text().filter(|text| {
+        let special = quoted || text.starts_with('"') || text.starts_with(BYTES);
+        !special && text.trim() == *text && !text.contains(char::is_control)
+    });
+    plain.map_or_else(|| json::to_string(node), str::to_owned)
+}

@@ -1,0 +1,31 @@
+//! The `yaml:` backend. Every scalar is the text that was typed; anchors and merge keys are read.
+
+mod alias;
+mod block;
+mod edit;
+mod flow;
+mod parse;
+mod spell;
+mod syntax;
+
+use rosterd_file::{Fault, FileStore, Format, OnRecord, Parsed, Splices, Tree};
+use rosterd_plugin::Node;
+
+use crate::syntax::Syntax;
+
+/// The YAML format.
+pub struct Yaml;
+
+impl Format for Yaml {
+    type Syntax = Syntax;
+
+    fn parse(text: &str, on_record: OnRecord<Syntax>) -> Result<Parsed<'_, Syntax>, Fault> {
+        parse::parse(text, on_record)
+    }
+
+    fn edit(root: &Tree<Syntax>, wanted: &Node, splices: &mut Splices) {
+        edit::edit(root, wanted, splices);
+    }
+}
+
+rosterd_plugin::export_backend!(yaml, FileStore<Yaml>);
