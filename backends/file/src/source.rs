@@ -31,6 +31,8 @@ pub struct State {
     seen: Option<Stamp>,
     /// Whether that look came so soon after a change that the next must compare the bytes.
     unsettled: bool,
+    /// Whether there has been a good state. Until then, trouble goes to the caller of `open`.
+    serving: bool,
 }
 
 impl State {
@@ -83,7 +85,14 @@ impl<F: Format> Source<F> {
     /// A file that has not been looked at.
     pub fn new(path: PathBuf) -> Self {
         let (document, history) = (Arc::default(), History::new());
-        let state = State { document, history, trouble: None, seen: None, unsettled: false };
+        let state = State {
+            document,
+            history,
+            trouble: None,
+            seen: None,
+            unsettled: false,
+            serving: false,
+        };
         let (turn, watch) = (Mutex::default(), Mutex::default());
         Self { path, state: state.into(), turn, watch, format: PhantomData }
     }
@@ -176,7 +185,7 @@ impl<F: Format> Source<F> {
         // Freed after the lock is, since a large one takes a while.
         let _old = std::mem::replace(&mut state.document, Arc::new(document));
         state.history.push(difference);
-        (state.seen, state.unsettled) = (Some(stamp), unsettled);
+        (state.seen, state.unsettled, state.serving) = (Some(stamp), unsettled, true);
         let mended = state.trouble.take();
         drop(state);
         if mended.is_some_and(|trouble| trouble != Trouble::BeingWritten) {
@@ -203,8 +212,7 @@ impl<F: Format> Source<F> {
         let mut state = self.state.write();
         (state.seen, state.unsettled) = (look.map(|look| look.0), look.is_some_and(|look| look.1));
         let known = state.trouble.replace(trouble.clone()).as_ref() == Some(&trouble);
-        // With no good state yet, the caller of `open` gets the error instead.
-        let serving = !state.document.text().is_empty();
+        let serving = state.serving;
         drop(state);
         if serving && !known {
             let error = trouble.error(&self.path);

@@ -1,6 +1,7 @@
 //! The backend contract, on a file.
 
 use std::{
+    ops::Range,
     sync::Arc,
     thread::sleep,
     time::{Duration, Instant},
@@ -22,13 +23,14 @@ use crate::{
 const PATIENCE: Duration = Duration::from_millis(250);
 /// How long one instance may write without a pause in which another can take the lock.
 const STREAK: Duration = Duration::from_millis(50);
+const PAUSE: Duration = RETRY.saturating_mul(3);
 
 /// A store in one file of the format `F`.
 pub struct FileStore<F> {
     source: Source<F>,
     signal: Arc<dyn Fn() + Send + Sync>,
-    /// Lines up this instance's writers. It holds when they last paused; none before the first.
-    writer: Mutex<Option<Instant>>,
+    /// Lines up this instance's writers. It holds the time over which they last wrote without a pause.
+    streak: Mutex<Option<Range<Instant>>>,
 }
 
 fn snapshot(state: &State, keys: &[Key]) -> Snapshot {
@@ -45,6 +47,36 @@ impl<F: Format> FileStore<F> {
                 return Ok(trouble);
             }
             sleep(RETRY);
+        }
+    }
+
+    fn lock_and_commit(
+        &self,
+        keys: &[Key],
+        edit: &mut Edit,
+        is_first: bool,
+        deadline: Instant,
+    ) -> Result<Cursor> {
+        let (source, path) = (&self.source, &self.source.path);
+        loop {
+            if let Some(trouble) = Self::trouble(source, Instant::now() + PATIENCE, deadline)? {
+                return Err(trouble.error(path));
+            }
+            let locked = Locked::new(path, deadline).map_err(|e| Trouble::from(e).error(path))?;
+            if is_first {
+                locked.remove_old_drafts();
+            }
+            if locked.has_writer() {
+                source.forget();
+            } else if let Some(cursor) =
+                self.commit(&locked, keys, edit, deadline).map_err(|e| e.at(path.display()))?
+            {
+                return Ok(cursor);
+            }
+            if Instant::now() >= deadline {
+                return Err(Error::unavailable("timed out while another program kept changing it")
+                    .at(path.display()));
+            }
         }
     }
 
@@ -100,7 +132,7 @@ impl<F: Format> Backend for FileStore<F> {
             Some(trouble) => Err(trouble.error(&source.path)),
             None => {
                 let signal = Arc::clone(&options.signal);
-                Ok(Lookup::Found(Self { source, signal, writer: Mutex::default() }))
+                Ok(Lookup::Found(Self { source, signal, streak: Mutex::default() }))
             }
         }
     }
@@ -136,35 +168,20 @@ impl<F: Format> Backend for FileStore<F> {
     }
 
     fn update(&self, keys: &[Key], edit: &mut Edit, deadline: Instant) -> Result<Cursor> {
-        let path = &self.source.path;
-        let timed_out = |why| Error::unavailable(why).at(path.display());
-        let writer = self.writer.try_lock_until(deadline);
-        let mut paused = writer.ok_or_else(|| timed_out("timed out behind other writes"))?;
-        if paused.is_some_and(|paused| paused.elapsed() > STREAK) {
-            sleep(2 * RETRY);
-            *paused = Some(Instant::now());
-        }
-        loop {
-            if let Some(trouble) = Self::trouble(&self.source, Instant::now() + PATIENCE, deadline)?
-            {
-                return Err(trouble.error(path));
+        let busy =
+            || Error::unavailable("timed out behind other writes").at(self.source.path.display());
+        let mut streak = self.streak.try_lock_until(deadline).ok_or_else(busy)?;
+        let began = match streak.as_ref().filter(|streak| streak.end.elapsed() < PAUSE) {
+            Some(streak) if streak.start.elapsed() < STREAK => streak.start,
+            Some(_) => {
+                sleep(PAUSE);
+                Instant::now()
             }
-            let locked = Locked::new(path, deadline).map_err(|e| Trouble::from(e).error(path))?;
-            if paused.is_none() {
-                locked.remove_old_drafts();
-                *paused = Some(Instant::now());
-            }
-            if locked.has_writer() {
-                self.source.forget();
-            } else if let Some(cursor) =
-                self.commit(&locked, keys, edit, deadline).map_err(|e| e.at(path.display()))?
-            {
-                return Ok(cursor);
-            }
-            if Instant::now() >= deadline {
-                return Err(timed_out("timed out while another program kept changing the file"));
-            }
-        }
+            None => Instant::now(),
+        };
+        let updated = self.lock_and_commit(keys, edit, streak.is_none(), deadline);
+        *streak = Some(began..Instant::now());
+        updated
     }
 
     fn changes(&self, since: Cursor, deadline: Instant) -> Result<Changes> {

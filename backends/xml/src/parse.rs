@@ -67,8 +67,8 @@ impl<'t> Open<'t> {
         }
     }
 
-    fn close(self, end_tag: Range<usize>) -> Result<Entry<'t>, Fault> {
-        let mut entry = self.entry;
+    fn close(&mut self, end_tag: Range<usize>) -> Result<(), Fault> {
+        let entry = &mut self.entry;
         (entry.syntax.inner.end, entry.syntax.end) = (end_tag.start, end_tag.end);
         if !self.has_value {
             entry.value = Cow::Borrowed(&[]);
@@ -76,7 +76,7 @@ impl<'t> Open<'t> {
             let reason = "this element has both text and fields (attributes or elements)";
             return Err(Fault::new(entry.at, reason));
         }
-        Ok(entry)
+        Ok(())
     }
 }
 
@@ -95,12 +95,18 @@ pub fn parse(text: &str, on_record: OnRecord<Syntax>) -> Result<Entry<'_>, Fault
                 } else if stack.len() > limits::DEPTH {
                     return Err(Fault::too_deep(at));
                 }
-                let open = start(text, tag, written.clone(), stack.last_mut())?;
-                stack.push(open);
+                start(text, tag, written.clone(), &mut stack)?;
                 matches!(event, Event::Empty(_)).then_some(written.end..written.end)
             }
             Event::End(_) => Some(written),
             Event::Eof => break,
+            // Half of all events are the space between elements.
+            Event::Text(space)
+                if stack.last().is_some_and(|open| !open.entry.children.is_empty())
+                    && space.trim_ascii().is_empty() =>
+            {
+                continue;
+            }
             other => {
                 match (content(other, at)?, stack.last_mut()) {
                     (Some((piece, counts)), Some(open)) => open.push_value(piece, written, counts),
@@ -112,16 +118,16 @@ pub fn parse(text: &str, on_record: OnRecord<Syntax>) -> Result<Entry<'_>, Fault
                 None
             }
         };
-        let Some((end_tag, open)) = end_tag.and_then(|tag| Some((tag, stack.pop()?))) else {
+        let (depth, Some(end_tag), Some(open)) = (stack.len(), end_tag, stack.last_mut()) else {
             continue;
         };
-        let mut entry = open.close(end_tag)?;
-        if stack.len() == 2 {
-            on_record(&mut entry)?;
+        open.close(end_tag)?;
+        if depth == 3 {
+            on_record(&mut open.entry)?;
         }
-        match stack.last_mut() {
-            Some(parent) => parent.entry.children.push(entry),
-            None => root = Some(entry),
+        match (stack.pop(), stack.last_mut()) {
+            (Some(closed), Some(parent)) => parent.entry.children.push(closed.entry),
+            (closed, _) => root = closed.map(|closed| closed.entry),
         }
     }
     match (stack.pop(), root) {
@@ -179,13 +185,13 @@ pub fn is_field(attribute: &str) -> bool {
     !matches!(attribute, "name" | "xmlns") && !matches!(prefix, Some("xmlns" | "xml" | "xsi"))
 }
 
-/// Reads a start tag. The root's attributes mean nothing.
+/// Opens the element of a start tag. The root's attributes mean nothing.
 fn start<'t>(
     text: &'t str,
     tag: &BytesStart,
     written: Range<usize>,
-    parent: Option<&mut Open>,
-) -> Result<Open<'t>, Fault> {
+    stack: &mut Vec<Open<'t>>,
+) -> Result<(), Fault> {
     let (at, name_length) = (written.start, tag.name().0.len());
     let inside = &text[at + 1..][..tag.len()];
     let syntax = Syntax {
@@ -203,7 +209,7 @@ fn start<'t>(
         let (name, value) = (attribute.key.0, value.map_err(|error| Fault::new(at, error))?);
         if name == "name" {
             (entry.name, entry.syntax.naming) = (value, Naming::NameAttribute);
-        } else if is_field(name) && parent.is_some() {
+        } else if is_field(name) && !stack.is_empty() {
             let inner = offset(&attribute.value)..offset(&attribute.value) + attribute.value.len();
             let (naming, end) = (Naming::Attribute, inner.end + 1);
             let mut field =
@@ -213,7 +219,7 @@ fn start<'t>(
             entry.children.push(field);
         }
     }
-    if let Some(parent) = parent {
+    if let Some(parent) = stack.last_mut() {
         if entry.name == "item" && entry.syntax.naming == Naming::Tag {
             entry.name = parent.highest_number.saturating_add(1).to_string().into();
             entry.syntax.naming = Naming::Position;
@@ -224,5 +230,6 @@ fn start<'t>(
             entry.tied = true;
         }
     }
-    Ok(Open { entry, highest_number: 0, has_value: false })
+    stack.push(Open { entry, highest_number: 0, has_value: false });
+    Ok(())
 }

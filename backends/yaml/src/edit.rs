@@ -176,16 +176,16 @@ impl Editor<'_, '_> {
             }
             return;
         };
-        let after = self.clear(entry, String::new(), context);
-        // A list may be level with a key, but not with a dash.
+        self.clear(entry, String::new(), context);
+        let after = self.splices.next_line(syntax.end);
         self.splices.insert(
             after,
             style.block(wanted, column, model.filter(|m| !m.syntax.form.is_block())),
         );
     }
 
-    /// Replaces the node with `inline`, sparing a comment on its key's line. Gives the next line.
-    fn clear(&mut self, entry: &Entry, inline: String, context: Context) -> usize {
+    /// Replaces the node with `inline`, sparing a comment on its key's line.
+    fn clear(&mut self, entry: &Entry, inline: String, context: Context) {
         let syntax = &entry.syntax;
         let colon = match context {
             _ if !syntax.lacks_colon => String::new(),
@@ -200,11 +200,10 @@ impl Editor<'_, '_> {
             _ => syntax.end,
         };
         self.splices.replace(syntax.mark..head_end, colon + &inline);
-        let after = self.splices.next_line(syntax.end);
         if head_end < syntax.end {
-            self.splices.remove(self.splices.next_line(head_end)..after);
+            self.splices
+                .remove(self.splices.next_line(head_end)..self.splices.next_line(syntax.end));
         }
-        after
     }
 }
 
