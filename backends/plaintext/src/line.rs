@@ -23,30 +23,30 @@ pub fn lines(text: &str) -> impl Iterator<Item = Result<Line<'_>, Fault>> {
     let mut next = 0;
     text.split_inclusive('\n').filter_map(move |whole| {
         next += whole.len();
-        let line = whole.trim_ascii_start();
+        let line = whole.trim_start();
         let skipped = line.is_empty() || line.starts_with(['#', ';']);
-        (!skipped).then(|| read(line.trim_ascii_end(), next - line.len()))
+        (!skipped).then(|| read(line.trim_end(), next - line.len()))
     })
 }
 
 fn read(line: &str, at: usize) -> Result<Line<'_>, Fault> {
     if let Some(section) = line.strip_prefix('[') {
         let unclosed = || Fault::new(at, "a section ends with ], and nothing may follow that");
-        let path = section.strip_suffix(']').ok_or_else(unclosed)?.trim_ascii();
+        let path = section.strip_suffix(']').ok_or_else(unclosed)?.trim();
         return Ok(Line { at, path: unquote(path, at)?, value: None });
     }
     let quoted = if line.starts_with('"') { closing_quote(line) } else { 0 };
     let equals = line.bytes().skip(quoted).position(|byte| byte == b'=');
     let expected = || Fault::new(at, "expected key = value, a [section] or a # comment");
     let (key, value) = line.split_at(quoted + equals.ok_or_else(expected)?);
-    let (written, end) = (value[1..].trim_ascii_start(), at + line.len());
+    let (written, end) = (value[1..].trim_start(), at + line.len());
     let range = end - written.len()..end;
     let value = if written.starts_with('"') || written.starts_with(BYTES) {
         read_json(written, range.start)?.value().unwrap_or_default().to_vec().into()
     } else {
         written.as_bytes().into()
     };
-    Ok(Line { at, path: unquote(key.trim_ascii_end(), at)?, value: Some((value, range)) })
+    Ok(Line { at, path: unquote(key.trim_end(), at)?, value: Some((value, range)) })
 }
 
 fn closing_quote(line: &str) -> usize {

@@ -36,6 +36,12 @@ fn the_three_formats_spell_the_same_record() {
 }
 
 #[test]
+fn no_break_spaces_around_a_plaintext_key_or_value_are_not_part_of_it() {
+    let pasted = "[users/john]\n\u{a0}home\u{a0}=\u{a0}/a\u{a0}b\u{a0}";
+    assert_eq!(john::<Plaintext>(pasted), "{\"home\":\"/a\u{a0}b\"}");
+}
+
+#[test]
 fn own_fields_win_over_merged_ones_and_the_first_source_over_the_next() {
     let text = "groups:\n a: &a {x: 1, y: 1}\n b: &b {y: 2, z: 2}\nusers:\n john: {x: 0, <<: [*a, *b], '<<': 3}";
     assert_eq!(john::<Yaml>(text), r#"{"<<":"3","x":"0","y":"1","z":"2"}"#);
