@@ -1,6 +1,7 @@
 //! rosterd beside its peers, in one run: `cargo bench -p rosterd-tests [-- SECTION...]`.
 
 mod accounts;
+mod files;
 mod measure;
 mod sqlite;
 
@@ -8,6 +9,8 @@ const SECTIONS: &[(&str, fn())] = &[
     ("redis", sqlite::beside_redis),
     ("sqlite", sqlite::beside_sqlite),
     ("streaming", sqlite::streaming),
+    ("files", files::beside_parsers),
+    ("file-reads", files::reads),
 ];
 
 fn main() {

@@ -6,6 +6,7 @@ mod config;
 mod databases;
 mod faults;
 mod formats;
+mod files;
 mod plugins;
 mod resp;
 mod sqlite;

@@ -6,7 +6,7 @@ use std::{
     marker::PhantomData,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
@@ -20,6 +20,9 @@ use crate::{
     watch::Watch,
 };
 
+/// A file that is open for writing no longer than this is not worth a line in the log.
+const USUAL_SAVE: Duration = Duration::from_millis(200);
+
 /// What is known of a file.
 pub struct State {
     /// The last good state.
@@ -27,6 +30,10 @@ pub struct State {
     pub history: History,
     /// Why the file is not that document now.
     pub trouble: Option<Trouble>,
+    /// When that trouble began.
+    since: Instant,
+    /// The last trouble that was logged since the last good state.
+    logged: Option<Trouble>,
     /// The stamp at the last look, if that look holds for as long as the stamp stays.
     seen: Option<Stamp>,
     /// Whether that look came so soon after a change that the next must compare the bytes.
@@ -89,6 +96,8 @@ impl<F: Format> Source<F> {
             document,
             history,
             trouble: None,
+            since: Instant::now(),
+            logged: None,
             seen: None,
             unsettled: false,
             serving: false,
@@ -186,9 +195,10 @@ impl<F: Format> Source<F> {
         let _old = std::mem::replace(&mut state.document, Arc::new(document));
         state.history.push(difference);
         (state.seen, state.unsettled, state.serving) = (Some(stamp), unsettled, true);
-        let mended = state.trouble.take();
+        state.trouble = None;
+        let mended = state.logged.take().is_some();
         drop(state);
-        if mended.is_some_and(|trouble| trouble != Trouble::BeingWritten) {
+        if mended {
             log::info!("{}: the file is good again, and in use", self.path.display());
         }
     }
@@ -211,11 +221,13 @@ impl<F: Format> Source<F> {
     fn report(&self, trouble: Trouble, look: Option<(Stamp, bool)>) {
         let mut state = self.state.write();
         (state.seen, state.unsettled) = (look.map(|look| look.0), look.is_some_and(|look| look.1));
-        let known = state.trouble.replace(trouble.clone()).as_ref() == Some(&trouble);
-        let serving = state.serving;
-        drop(state);
-        if serving && !known {
-            let error = trouble.error(&self.path);
+        if state.trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
+            state.since = Instant::now();
+        }
+        let is_usual_save = trouble == Trouble::BeingWritten && state.since.elapsed() < USUAL_SAVE;
+        if state.serving && !is_usual_save && state.logged.as_ref() != Some(&trouble) {
+            let error = state.logged.insert(trouble).error(&self.path);
+            drop(state);
             log::warn!("{error}; reads go on from its last good state, and writes are refused");
         }
     }

@@ -1,6 +1,6 @@
 //! Reads XML events into a tree that knows where each part is written.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, error::Error, ops::Range};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use quick_xml::{
@@ -80,13 +80,18 @@ impl<'t> Open<'t> {
     }
 }
 
+/// quick-xml's own message is only the kind of error; the cause is in its source.
+fn fault(at: usize, error: &dyn Error) -> Fault {
+    Fault::new(at, error.source().unwrap_or(error))
+}
+
 pub fn parse(text: &str, on_record: OnRecord<Syntax>) -> Result<Entry<'_>, Fault> {
     let mut reader = Reader::from_str(text);
     let (mut stack, mut root) = (Vec::<Open>::new(), None);
     loop {
         let at = reader.buffer_position() as usize;
         let event = reader.read_event();
-        let event = event.map_err(|error| Fault::new(reader.error_position() as usize, error))?;
+        let event = event.map_err(|error| fault(reader.error_position() as usize, &error))?;
         let written = at..reader.buffer_position() as usize;
         let end_tag = match event {
             Event::Start(ref tag) | Event::Empty(ref tag) => {
@@ -151,13 +156,13 @@ fn content(event: Event<'_>, at: usize) -> Result<Option<Piece<'_>>, Fault> {
         Event::GeneralRef(reference) => bytes(resolve(&reference, at)?),
         Event::PI(instruction) if instruction.target() == BYTES => {
             let encoded: String = instruction.content().split_ascii_whitespace().collect();
-            BASE64_STANDARD.decode(encoded).map_err(|error| Fault::new(at, error))?.into()
+            BASE64_STANDARD.decode(encoded).map_err(|error| fault(at, &error))?.into()
         }
         Event::DocType(declaration) if declaration.contains('[') => {
             return Err(Fault::new(at, "a DOCTYPE may not declare entities or anything else"));
         }
         Event::Decl(declaration) => {
-            let encoding = declaration.encoding().transpose().map_err(|e| Fault::new(at, e))?;
+            let encoding = declaration.encoding().transpose().map_err(|e| fault(at, &e))?;
             return match encoding.filter(|name| !name.eq_ignore_ascii_case("utf-8")) {
                 Some(name) => {
                     Err(Fault::new(at, format!("the encoding must be UTF-8, not {name}")))
@@ -171,7 +176,7 @@ fn content(event: Event<'_>, at: usize) -> Result<Option<Piece<'_>>, Fault> {
 }
 
 fn resolve(reference: &BytesRef, at: usize) -> Result<Cow<'static, str>, Fault> {
-    let character = reference.resolve_char_ref().map_err(|error| Fault::new(at, error))?;
+    let character = reference.resolve_char_ref().map_err(|error| fault(at, &error))?;
     let text =
         character.map(|c| c.to_string().into()).or(resolve_xml_entity(reference).map(Cow::from));
     text.ok_or_else(|| {
@@ -204,9 +209,9 @@ fn start<'t>(
     let mut entry = Entry::new(&inside[..name_length], at, syntax);
     let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
     for attribute in Attributes::new(inside, name_length) {
-        let attribute = attribute.map_err(|error| Fault::new(at, error))?;
+        let attribute = attribute.map_err(|error| fault(at, &error))?;
         let value = attribute.normalized_value(XmlVersion::Implicit1_0);
-        let (name, value) = (attribute.key.0, value.map_err(|error| Fault::new(at, error))?);
+        let (name, value) = (attribute.key.0, value.map_err(|error| fault(at, &error))?);
         if name == "name" {
             (entry.name, entry.syntax.naming) = (value, Naming::NameAttribute);
         } else if is_field(name) && !stack.is_empty() {

@@ -6,8 +6,11 @@ use rosterd_host::Entry;
 pub const PLUGINS: &[Entry] = &[
     // Backends
     rosterd_mysql::rosterd_plugin,
+    rosterd_plaintext::rosterd_plugin,
     rosterd_postgres::rosterd_plugin,
     rosterd_sqlite::rosterd_plugin,
+    rosterd_xml::rosterd_plugin,
+    rosterd_yaml::rosterd_plugin,
     // Features
     rosterd_resp::rosterd_plugin,
 ];

@@ -92,6 +92,7 @@ fn a_mistake_is_refused_with_its_place_and_cause() {
         ("<r>\n<users>", "2:1: the file ends before this element does"),
         ("<r><users>\n<a x='1'>text</a></users></r>", "2:1: this element has both text and fields"),
         ("<r><users>\n<a><x/>text</a></users></r>", "2:1: this element has both text and fields"),
+        ("<r>\n<a></b></r>", "2:4: expected `</a>`, but `</b>` was found"),
         ("<r/><r/>", "1:5: a second root element"),
         ("<?xml version='1.0' encoding='latin1'?><r/>", "1:1: the encoding must be UTF-8"),
         ("<r><users><a>&nbsp;</a></users></r>", "1:14: &nbsp; is not one of XML's own"),

@@ -16,6 +16,7 @@ use rosterd_plugin::{
     backend::{Cursor, Edits, Open},
     limits,
 };
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use tempfile::TempDir;
 
 use crate::{key, put};
@@ -148,6 +149,28 @@ fn a_file_that_is_open_for_writing_is_not_replaced_even_before_it_changes() {
     assert!(refusal.to_string().ends_with("open for writing"), "{refusal}");
     drop(writer);
     set_ann(&store, "9").unwrap();
+}
+
+#[test]
+fn a_half_written_file_is_noticed_even_where_the_kernel_gives_no_lease() {
+    // Without this capability, root is to another's file as any other reader is.
+    let mut sets = capabilities(None).unwrap();
+    sets.effective.remove(CapabilitySet::LEASE);
+    set_capabilities(None, sets).unwrap();
+    let (_folder, path) = file();
+    chown(&path, Some(12345), None).ok();
+    let store = open(&path);
+    let before = cursor(&store);
+    assert_eq!(changes(&store, before), []);
+
+    let mut writer = File::create(&path).unwrap();
+    writer.write_all(b"[users]\nann = 1\n").unwrap();
+    assert_eq!(set_ann(&store, "9").unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(changes(&store, before), []);
+    writer.write_all(b"bob = 7\ncy = 3\n").unwrap();
+    drop(writer);
+    set_ann(&store, "9").unwrap();
+    assert_eq!(changes(&store, before), [("bob".into(), false), ("ann".into(), false)]);
 }
 
 #[test]
