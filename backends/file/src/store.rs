@@ -59,9 +59,6 @@ impl<F: Format> FileStore<F> {
     ) -> Result<Cursor> {
         let (source, path) = (&self.source, &self.source.path);
         loop {
-            if let Some(trouble) = Self::trouble(source, Instant::now() + PATIENCE, deadline)? {
-                return Err(trouble.error(path));
-            }
             let locked = Locked::new(path, deadline).map_err(|e| Trouble::from(e).error(path))?;
             if is_first {
                 locked.remove_old_drafts();
@@ -73,6 +70,10 @@ impl<F: Format> FileStore<F> {
             {
                 return Ok(cursor);
             }
+            drop(locked);
+            if let Some(trouble) = Self::trouble(source, Instant::now() + PATIENCE, deadline)? {
+                return Err(trouble.error(path));
+            }
             if Instant::now() >= deadline {
                 return Err(Error::unavailable("timed out while another program kept changing it")
                     .at(path.display()));
@@ -80,7 +81,7 @@ impl<F: Format> FileStore<F> {
         }
     }
 
-    /// One try at an update; none if the file was changed by hand meanwhile.
+    /// One try at an update; none if the file is in trouble, or was changed by hand meanwhile.
     fn commit(
         &self,
         locked: &Locked,
