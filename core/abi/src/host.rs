@@ -108,6 +108,8 @@ impl Step {
     pub const IF_ABSENT: u32 = 8;
     /// Requires that the path exists.
     pub const IF_PRESENT: u32 = 9;
+    /// Requires the subtree that the JSON `data` is.
+    pub const IF_NODE: u32 = 10;
 }
 
 /// The answer to a call that waits.

@@ -12,6 +12,12 @@ pub const PLUGINS: &[Entry] = &[
     rosterd_xml::rosterd_plugin,
     rosterd_yaml::rosterd_plugin,
     // Features
+    rosterd_dovecot_auth::rosterd_plugin,
+    rosterd_dovecot_dict::rosterd_plugin,
+    rosterd_http::rosterd_plugin,
+    rosterd_postfix::rosterd_plugin,
+    rosterd_saslauthd::rosterd_plugin,
+    rosterd_sessions::rosterd_plugin,
     rosterd_resp::rosterd_plugin,
 ];
 

@@ -80,6 +80,14 @@ impl Host {
         })
     }
 
+    /// Whether there is anything at a path.
+    pub async fn exists(&self, path: &Path) -> Result<bool> {
+        match self.peek(path, |_| {}) {
+            Some(peeked) => Ok(peeked.found().is_some()),
+            None => Ok(self.list(path, "", 0).await?.found().is_some()),
+        }
+    }
+
     /// The subtree at a path, as a type of the plugin's own: see [`Node::decode`].
     pub async fn read<T: DeserializeOwned>(&self, path: &Path) -> Answer<T> {
         self.get(path).await?.try_map(|node| decode(&node, path))

@@ -74,6 +74,11 @@ pub trait Protocol: Send + Sync + Sized + 'static {
     }
 }
 
+/// The settings of a feature that has none.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoSettings {}
+
 /// Where an instance listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {

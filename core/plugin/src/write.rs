@@ -29,6 +29,7 @@ pub enum Step {
     Add(i64),
     Take(i64),
     IfValue(Vec<u8>),
+    IfNode(Node),
     IfAbsent,
     IfPresent,
 }
@@ -125,6 +126,11 @@ impl Write {
     /// Declines the write unless the path holds `value`.
     pub fn if_value(self, path: Path, value: impl Into<Vec<u8>>) -> Self {
         self.step(path, Step::IfValue(value.into()))
+    }
+
+    /// Declines the write unless the path holds `node`, as far as this caller can see.
+    pub fn if_node(self, path: Path, node: Node) -> Self {
+        self.step(path, Step::IfNode(node))
     }
 
     /// Declines the write if the path exists.

@@ -169,6 +169,7 @@ impl Follower {
             let moved = now != *cursor;
             *cursor = now;
             if moved || polled.changes.is_none() {
+                mount.census.follow(&polled);
                 mount.cache.follow(&polled);
                 mount.counters.iter().for_each(|counters| counters.follow(&polled));
                 mount.publish(polled);

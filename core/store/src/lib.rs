@@ -5,6 +5,7 @@
 mod access;
 mod bulk;
 mod cache;
+mod census;
 mod clock;
 mod counters;
 mod follower;

@@ -4,7 +4,11 @@ use std::{pin::pin, time::Instant};
 
 use futures_timer::Delay;
 use futures_util::future::{Either, select};
-use rosterd_plugin::{Error, Key, Node, Result, backend::Snapshot, json};
+use rosterd_plugin::{
+    Error, Key, Node, Result,
+    backend::{Cursor, Snapshot},
+    json,
+};
 use tokio::sync::oneshot;
 
 use crate::{
@@ -33,7 +37,12 @@ impl Mount {
         // The lease is read first: a poll renews it only after invalidating what it found.
         let leased = self.follower.leases(now);
         let fresh = if leased { self.cache_ttl } else { LEASE.min(self.cache_ttl) };
-        self.cache.get(key).filter(|entry| now.since(entry.read_at) <= fresh)
+        let uncounted = || {
+            let read_at = self.census.lacks(key).filter(|_| leased)?;
+            Some(Entry { record: None, cursor: Cursor::default(), mark: 0, read_at })
+        };
+        let current = |entry: &Entry| now.since(entry.read_at) <= fresh;
+        self.cache.get(key).filter(current).or_else(|| uncounted().filter(current))
     }
 
     /// An entry that was confirmed at most [`LEASE`] before `now`.
@@ -49,6 +58,7 @@ impl Mount {
             }
         }
         let leased = self.follower.leases(now);
+        self.this.upgrade().inspect(|mount| mount.note_miss(key, now));
         let recent = |began| leased || now.since(began) <= LEASE;
         let loaded = self.cache.load(key, recent, |ticket, reply| {
             let load =
@@ -96,6 +106,30 @@ impl Mount {
                 .await
                 .or_else(|error| offline().filter(usable).ok_or(error)),
         }
+    }
+
+    /// Loads those of `keys` that are not cached, on the calling thread, if the cache has room.
+    pub fn warm(&self, keys: Vec<Key>) -> bool {
+        let now = Tick::now();
+        for keys in keys.chunks(255) {
+            let (mut loads, deadline) = (Vec::new(), Instant::now() + DEADLINE);
+            for key in
+                keys.iter().filter(|key| self.cache.has_room() && self.at_hand(key, now).is_none())
+            {
+                drop(self.cache.load(
+                    key,
+                    |_| true,
+                    |ticket, reply| {
+                        loads.push(Load { key: key.clone(), ticket, deadline, reply });
+                        Ok(())
+                    },
+                ));
+            }
+            if !loads.is_empty() {
+                self.load_batch(loads);
+            }
+        }
+        self.cache.has_room()
     }
 
     /// The read stage's handler: one `get` for all the loads that are waiting.

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     cache::Cache,
+    census::Census,
     clock::DEADLINE,
     counters::{Counters, Synced},
     follower::Follower,
@@ -65,7 +66,9 @@ pub(crate) struct Mount {
     pub offline_logins: Duration,
     pub frozen: bool,
     pub link: Link,
+    pub this: Weak<Self>,
     pub cache: Cache,
+    pub census: Census,
     pub follower: Arc<Follower>,
     /// Only a server has a journal.
     pub counters: Option<Counters>,
@@ -118,6 +121,8 @@ impl Mount {
             frozen,
             link,
             cache: Cache::new(options.cache_size),
+            this: Weak::clone(this),
+            census: Census::default(),
             follower,
             counters,
             news,

@@ -1,23 +1,19 @@
 //! The `resp` plugin: the tree over the Redis protocol, with paths for keys.
 
-mod connection;
 mod glob;
 mod login;
 mod read;
-mod reply;
-mod request;
 mod scan;
 mod subscribe;
 mod write;
 
 use std::net::IpAddr;
 
-use reply::Reply;
-use request::{Args, Framer};
 use rosterd_plugin::{
     Error, Host, Protocol, Result,
     protocol::{Flow, Frame, Listener},
 };
+use rosterd_resp_wire::{Args, Framer, Peer, Reply, Token};
 use serde::Deserialize;
 
 rosterd_plugin::export_protocol!(resp, Resp);
@@ -33,7 +29,7 @@ pub struct Settings {
 /// One listener.
 pub struct Resp {
     host: Host,
-    token: Option<String>,
+    token: Token,
     cursors: scan::Cursors,
 }
 
@@ -46,9 +42,7 @@ pub struct Connection {
 
 #[derive(Default)]
 struct Client {
-    authenticated: bool,
-    resp3: bool,
-    name: Vec<u8>,
+    peer: Peer,
     owed: write::Owed,
     /// The writes since `MULTI`.
     transaction: Option<write::Transaction>,
@@ -60,23 +54,16 @@ impl Protocol for Resp {
     type Connection = Connection;
 
     fn start(host: Host, Settings { token }: Settings, listener: &Listener) -> Result<Self> {
-        if listener.tcp.is_some() && token.is_none() {
-            return Err(Error::invalid(
-                "a TCP listener needs a `token`, which clients send with AUTH",
-            ));
-        }
-        Ok(Self { host, token, cursors: scan::Cursors::default() })
+        Ok(Self { host, token: Token::new(token, listener)?, cursors: scan::Cursors::default() })
     }
 
     fn connect(&self, _: Option<IpAddr>, _: &mut Vec<u8>) -> Connection {
-        let client = Client { authenticated: self.token.is_none(), ..Client::default() };
+        let client = Client { peer: self.token.new_peer(), ..Client::default() };
         Connection { client, ..Connection::default() }
     }
 
     fn frame(&self, connection: &mut Connection, input: &[u8]) -> Frame {
-        let limit =
-            if connection.client.authenticated { request::MAX_SIZE } else { request::MAX_LINE };
-        connection.framer.frame(input, limit)
+        connection.framer.frame(input, connection.client.peer.request_limit())
     }
 
     fn overlaps(&self, connection: &Connection, request: &[u8]) -> bool {
@@ -85,15 +72,11 @@ impl Protocol for Resp {
 
     async fn answer(&self, connection: &mut Connection, request: &[u8], out: &mut Vec<u8>) -> Flow {
         let (args, client) = (connection.framer.args(request), &mut connection.client);
-        let mut reply = Reply::new(out, client.resp3);
-        if args.is_empty() {
-            return Flow::Continue;
+        let mut reply = Reply::new(out, client.peer.resp3);
+        if let Some(flow) = reply.if_no_command(&args) {
+            return flow;
         }
         let name = args.command();
-        if name.as_bytes() == b"QUIT" {
-            reply.ok();
-            return Flow::Close;
-        }
         if let Err(error) = self.run(name.as_bytes(), &args, client, &mut reply).await {
             client.transaction.iter_mut().for_each(write::Transaction::abort);
             reply.error(&error);
@@ -102,7 +85,7 @@ impl Protocol for Resp {
     }
 
     async fn settle(&self, connection: &mut Connection, out: &mut Vec<u8>) {
-        connection.client.owed.settle(&mut Reply::new(out, connection.client.resp3)).await;
+        connection.client.owed.settle(&mut Reply::new(out, connection.client.peer.resp3)).await;
     }
 
     fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
@@ -119,7 +102,7 @@ impl Protocol for Resp {
         Connection { client, .. }: &mut Connection,
         out: &mut Vec<u8>,
     ) -> Flow {
-        client.subscriptions.announce(&mut Reply::new(out, client.resp3)).await;
+        client.subscriptions.announce(&mut Reply::new(out, client.peer.resp3)).await;
         Flow::Continue
     }
 }
@@ -133,12 +116,7 @@ impl Resp {
         reply: &mut Reply<'_>,
     ) -> Result<()> {
         match name {
-            b"AUTH" => self.auth(args, client, reply),
-            b"HELLO" => self.hello(args, client, reply),
-            _ if !client.authenticated => {
-                reply.refusal("NOAUTH Authentication required.");
-                Ok(())
-            }
+            _ if self.token.intercept(name, args, &mut client.peer, reply)? => Ok(()),
             b"MULTI" | b"EXEC" | b"DISCARD" => self.transact(name, client, reply).await,
             _ if write::is_write(name) => self.write(name, args, client, reply),
             _ if client.transaction.is_some() => {
@@ -170,7 +148,11 @@ impl Resp {
             b"SCAN" => self.scan(args, reply).await,
             b"PSUBSCRIBE" => client.subscriptions.subscribe(&self.host, args, reply).await,
             b"PUNSUBSCRIBE" => client.subscriptions.unsubscribe(args, reply),
-            _ => connection::housekeeping(name, args, client, reply),
+            b"PING" if !client.subscriptions.is_empty() && !client.peer.resp3 => {
+                reply.bulks(&[b"pong", args.rest().next().unwrap_or_default()]);
+                Ok(())
+            }
+            _ => client.peer.housekeeping(name, args, reply),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The commands for accounts.
 
 use rosterd_plugin::{Login, Result};
+use rosterd_resp_wire::{Args, Reply};
 
-use crate::{Resp, reply::Reply, request::Args};
+use crate::Resp;
 
 /// What `services` must list for these commands, unless `LOGIN` names another.
 const SERVICE: &str = "resp";

@@ -2,12 +2,9 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rosterd_plugin::{Error, Lookup, Node, Path, Pattern, Result, json, limits};
+use rosterd_resp_wire::{Args, Reply, number};
 
-use crate::{
-    Resp,
-    reply::Reply,
-    request::{Args, number},
-};
+use crate::Resp;
 
 /// How many of one command's paths are read at once, so that they share a batch.
 const AT_ONCE: usize = 64;

@@ -4,13 +4,9 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 use rosterd_plugin::{Error, Path, Pattern, Result};
+use rosterd_resp_wire::{Args, Reply, number};
 
-use crate::{
-    Resp,
-    glob::Glob,
-    reply::Reply,
-    request::{Args, number},
-};
+use crate::{Resp, glob::Glob};
 
 const REMEMBERED: usize = 1024;
 

@@ -2,8 +2,9 @@
 
 use futures_util::future::{FutureExt, select_all};
 use rosterd_plugin::{Error, Event, Host, Result, Watch};
+use rosterd_resp_wire::{Args, Reply};
 
-use crate::{glob::Glob, reply::Reply, request::Args};
+use crate::glob::Glob;
 
 const MAX_PATTERNS: usize = 64;
 /// How many events that are ready go out in one piece.

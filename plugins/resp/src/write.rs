@@ -2,12 +2,9 @@
 
 use futures_util::future::{BoxFuture, FutureExt};
 use rosterd_plugin::{Error, Outcome, Path, Result, Step, Write, json};
+use rosterd_resp_wire::{Args, MAX_SIZE, Reply, number, shown};
 
-use crate::{
-    Client, Resp,
-    reply::Reply,
-    request::{Args, MAX_SIZE, number, shown},
-};
+use crate::{Client, Resp};
 
 /// How many writes of one connection may be under way.
 const PIPELINE: usize = 256;

@@ -95,6 +95,7 @@ pub fn lend_write<T>(write: &Write, call: impl FnOnce(&[RawStep]) -> T) -> T {
             Step::Add(delta) => (RawStep::ADD, none, *delta),
             Step::Take(amount) => (RawStep::TAKE, none, *amount),
             Step::IfValue(value) => (RawStep::IF_VALUE, value.into(), 0),
+            Step::IfNode(node) => (RawStep::IF_NODE, json::to_string(node).into_bytes().into(), 0),
             Step::IfAbsent => (RawStep::IF_ABSENT, none, 0),
             Step::IfPresent => (RawStep::IF_PRESENT, none, 0),
         }
@@ -127,6 +128,7 @@ pub unsafe fn read_write(steps: Slice<RawStep>) -> Result<Write> {
             RawStep::ADD => Step::Add(raw.number),
             RawStep::TAKE => Step::Take(raw.number),
             RawStep::IF_VALUE => Step::IfValue(data.to_vec()),
+            RawStep::IF_NODE => Step::IfNode(json::parse(data)?),
             RawStep::IF_ABSENT => Step::IfAbsent,
             RawStep::IF_PRESENT => Step::IfPresent,
             kind => return Err(Error::invalid(format!("unknown kind of write: {kind}"))),

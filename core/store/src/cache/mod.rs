@@ -68,6 +68,11 @@ impl Cache {
         self.shelf.get(key)
     }
 
+    /// Whether it is less than half full.
+    pub fn has_room(&self) -> bool {
+        !self.shelf.is_crowded()
+    }
+
     /// Joins a load that `recent` accepts the start of, or else has `begin` start one.
     pub fn load(
         &self,

@@ -96,7 +96,7 @@ impl Shelf {
 
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let entry = self.table.get(key);
-        if self.crowded.load(Ordering::Relaxed) && (entry.is_none() || fastrand::u8(..) < 32) {
+        if self.is_crowded() && (entry.is_none() || fastrand::u8(..) < 32) {
             self.weights.get(key);
         }
         entry
@@ -123,7 +123,12 @@ impl Shelf {
         }
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.crowded.load(Ordering::Relaxed)
+    }
+
     pub fn clear(&self) {
+        self.crowded.store(false, Ordering::Relaxed);
         self.table.shards.iter().for_each(|shard| drop(std::mem::take(&mut *shard.0.write())));
         self.weights.invalidate_all();
     }

@@ -134,16 +134,22 @@ impl Mount {
         if !changes.is_empty() {
             self.follower.note_commit(cursor);
         }
+        let changes = Changes { cursor, changes: Some(changes) };
+        self.census.follow(&changes);
         // Records that were only read count too: the write's answer rests on them, and a later read
         // through this server must not go back to an older state.
-        let changed_blindly =
-            changes.iter().map(|change| &change.key).filter(|key| keys.binary_search(key).is_err());
+        let changed_blindly = changes
+            .changes
+            .iter()
+            .flatten()
+            .map(|change| &change.key)
+            .filter(|key| keys.binary_search(key).is_err());
         for key in keys.iter().chain(changed_blindly) {
             let entry = |node| Entry { record: Some(Packed::new(node)), cursor, mark, read_at };
             self.cache.written(key, cursor.revision, resyncs, || draft.tree(key).map(entry));
         }
         if let Some(counters) = &self.counters {
-            counters.committed(base, mark, &Changes { cursor, changes: Some(changes) });
+            counters.committed(base, mark, &changes);
         }
         lost.iter().for_each(|error| log::error!("an add was dropped: {error}"));
         Ok(Some(applied))

@@ -206,6 +206,11 @@ impl Draft {
             Step::IfValue(value) => {
                 require(current.and_then(Node::value) == Some(value), Declined::Mismatch)?
             }
+            Step::IfNode(expected) => {
+                let mut visible = current.cloned();
+                visible.iter_mut().for_each(|node| access.conceal(node));
+                require(visible.as_ref() == Some(expected), Declined::Mismatch)?
+            }
             Step::IfAbsent => require(current.is_none(), Declined::Mismatch)?,
             Step::IfPresent => require(current.is_some(), Declined::Mismatch)?,
             Step::Set(value) => slot.change(key, |record| {

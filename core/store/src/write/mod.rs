@@ -66,7 +66,7 @@ impl Work {
         }
         let weigh = |(_, step): &(Path, Step)| match step {
             Step::Set(value) | Step::IfValue(value) => 1 + value.len() / 1024,
-            Step::Replace(node) | Step::Append(node) => 1 + size(node) / 1024,
+            Step::Replace(node) | Step::Append(node) | Step::IfNode(node) => 1 + size(node) / 1024,
             _ => 1,
         };
         match self {

@@ -20,7 +20,7 @@ pub fn revokes(key: &Key, path: &Path, step: &Step, record: Option<&Node>) -> bo
     };
     concerned
         && match (path.fields().next(), step) {
-            (_, Step::IfValue(_) | Step::IfAbsent | Step::IfPresent) => false,
+            (_, Step::IfValue(_) | Step::IfNode(_) | Step::IfAbsent | Step::IfPresent) => false,
             (Some(field), _) => ACCESS_FIELDS.contains(&&*field),
             (None, Step::Replace(new)) => ACCESS_FIELDS
                 .iter()

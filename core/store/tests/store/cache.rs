@@ -135,3 +135,20 @@ fn the_cache_keeps_within_its_size() {
     server.poll();
     assert!(names().filter(|at| server.store.peek(&path(at), |_| {}).is_some()).count() <= 10);
 }
+
+#[test]
+fn after_many_misses_new_names_need_no_read_and_new_records_are_still_found() {
+    let (_, server, command, _folder) = server_and_command();
+    (0..600).for_each(|n| assert_eq!(server.get(&format!("/users/u{n}")), None));
+    let at_hand = |at| server.store.peek(&path(at), |_| {});
+    let warm = || at_hand("/users/never-seen").is_some() && at_hand("/users/john/a").is_some();
+    assert!((0..5000).any(|_| {
+        server.poll();
+        warm()
+    }));
+    server.set("/users/own/a", "1");
+    assert_eq!(server.get("/users/own/a").unwrap(), "1");
+    command.set("/users/theirs/a", "2");
+    server.poll();
+    assert_eq!(server.get("/users/theirs/a").unwrap(), "2");
+}

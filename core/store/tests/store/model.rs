@@ -105,7 +105,7 @@ impl Model {
             }
             Step::IfAbsent if present => return mismatch,
             Step::IfPresent if !present => return mismatch,
-            Step::IfValue(_) | Step::IfAbsent | Step::IfPresent => {}
+            Step::IfValue(_) | Step::IfNode(_) | Step::IfAbsent | Step::IfPresent => {}
         }
         Ok(0)
     }

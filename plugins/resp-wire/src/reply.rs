@@ -1,6 +1,8 @@
 //! RESP replies, in version 2 or 3.
 
-use rosterd_plugin::{Error, ErrorKind};
+use rosterd_plugin::{Error, ErrorKind, protocol::Flow};
+
+use crate::Args;
 
 pub struct Reply<'a> {
     out: &'a mut Vec<u8>,
@@ -20,6 +22,12 @@ impl<'a> Reply<'a> {
 
     fn count(&mut self, marker: u8, count: impl itoa::Integer) {
         self.line(marker, itoa::Buffer::new().format(count).as_bytes());
+    }
+
+    /// Deals with an empty request and with `QUIT`.
+    pub fn if_no_command(&mut self, args: &Args) -> Option<Flow> {
+        let quits = args.name().eq_ignore_ascii_case(b"QUIT");
+        quits.then(|| self.ok()).map(|()| Flow::Close).or(args.is_empty().then_some(Flow::Continue))
     }
 
     pub fn status(&mut self, status: &'static str) {

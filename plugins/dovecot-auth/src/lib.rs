@@ -1,0 +1,146 @@
+//! The `dovecot-auth` plugin: SMTP AUTH for Postfix, by the protocol of Dovecot's auth socket.
+
+use std::{io::Write, net::IpAddr};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rosterd_plugin::{
+    Host, Login, Protocol, Result,
+    protocol::{Flow, Frame, Listener, NoSettings},
+};
+
+rosterd_plugin::export_protocol!(dovecot_auth, DovecotAuth);
+
+/// Postfix never cancels an exchange, so only this many of the latest are kept.
+const EXCHANGES: usize = 16;
+
+/// One listener.
+pub struct DovecotAuth(Host);
+
+/// A login that is under way.
+pub struct Exchange {
+    id: u32,
+    service: String,
+    remote: Option<IpAddr>,
+    awaits: Awaits,
+}
+
+enum Awaits {
+    Plain,
+    User,
+    Password(Vec<u8>),
+    /// The mechanism is not one of ours.
+    Nothing,
+}
+
+fn begin<'a>(id: u32, mut fields: impl Iterator<Item = &'a str>) -> (Exchange, Option<&'a str>) {
+    let awaits = match fields.next().unwrap_or_default().to_ascii_uppercase().as_str() {
+        "PLAIN" => Awaits::Plain,
+        "LOGIN" => Awaits::User,
+        _ => Awaits::Nothing,
+    };
+    let mut exchange = Exchange { id, service: String::new(), remote: None, awaits };
+    for field in fields {
+        match field.split_once('=') {
+            Some(("service", service)) => exchange.service = service.into(),
+            Some(("rip", address)) => exchange.remote = address.parse().ok(),
+            // The client's own text comes last, and nothing after it is trusted.
+            Some(("resp", response)) => {
+                return (exchange, Some(response).filter(|text| !["", "="].contains(text)));
+            }
+            _ => {}
+        }
+    }
+    (exchange, None)
+}
+
+/// The user and password of a PLAIN message. Nobody may act as another user.
+fn plain(message: &[u8]) -> Option<(&[u8], &[u8])> {
+    match message.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
+        [acts_as, user, password] if acts_as.is_empty() || acts_as == user => {
+            Some((user, password))
+        }
+        _ => None,
+    }
+}
+
+impl Protocol for DovecotAuth {
+    type Settings = NoSettings;
+    type Connection = Vec<Exchange>;
+
+    fn start(host: Host, _: NoSettings, _: &Listener) -> Result<Self> {
+        Ok(Self(host))
+    }
+
+    fn connect(&self, _: Option<IpAddr>, out: &mut Vec<u8>) -> Vec<Exchange> {
+        // Postfix takes a greeting with SPID before MECH for that of the wrong socket.
+        let (process, connection, cookie) =
+            (std::process::id(), fastrand::u32(1..), fastrand::u128(..));
+        out.extend(b"VERSION\t1\t2\nMECH\tPLAIN\tplaintext\nMECH\tLOGIN\tplaintext\n");
+        _ = write!(out, "SPID\t{process}\nCUID\t{connection}\nCOOKIE\t{cookie:032x}\nDONE\n");
+        Vec::new()
+    }
+
+    fn frame(&self, _: &mut Vec<Exchange>, input: &[u8]) -> Frame {
+        Frame::line(input)
+    }
+
+    async fn answer(
+        &self,
+        exchanges: &mut Vec<Exchange>,
+        request: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Flow {
+        let line = String::from_utf8_lossy(request);
+        let mut fields = line.trim_end_matches('\n').split('\t');
+        let (command, Some(id)) = (fields.next(), fields.next().and_then(|id| id.parse().ok()))
+        else {
+            return Flow::Close;
+        };
+        let earlier =
+            exchanges.iter().position(|exchange| exchange.id == id).map(|at| exchanges.remove(at));
+        let (mut exchange, response) = match (command, earlier) {
+            (Some("AUTH"), _) => begin(id, fields),
+            (Some("CONT"), Some(exchange)) => (exchange, Some(fields.next().unwrap_or_default())),
+            (Some("CONT"), None) => begin(id, std::iter::empty()),
+            _ => return Flow::Continue,
+        };
+        let response =
+            response.map(|response| BASE64_STANDARD.decode(response).unwrap_or_default());
+        let (prompt, credentials) = match (&exchange.awaits, &response) {
+            (Awaits::Plain, None) => (Some(""), None),
+            (Awaits::User, None) => (Some("Username:"), None),
+            (Awaits::User, Some(user)) => {
+                exchange.awaits = Awaits::Password(user.clone());
+                (Some("Password:"), None)
+            }
+            (Awaits::Plain, Some(message)) => (None, plain(message)),
+            (Awaits::Password(user), Some(password)) => (None, Some((&user[..], &password[..]))),
+            _ => (None, None),
+        };
+        let accepted = match credentials {
+            Some((user, password)) => {
+                self.0
+                    .login(&Login {
+                        user,
+                        password,
+                        service: &exchange.service,
+                        remote: exchange.remote,
+                    })
+                    .await
+            }
+            None => Ok(None),
+        };
+        _ = match (prompt, accepted) {
+            (Some(prompt), _) => {
+                exchanges.truncate(EXCHANGES - 1);
+                exchanges.insert(0, exchange);
+                writeln!(out, "CONT\t{id}\t{}", BASE64_STANDARD.encode(prompt))
+            }
+            (_, Ok(Some(user))) => writeln!(out, "OK\t{id}\tuser={user}"),
+            (_, Ok(None)) => writeln!(out, "FAIL\t{id}"),
+            // Postfix takes any FAIL as final. Only a closed connection becomes 454.
+            (_, Err(_)) => return Flow::Close,
+        };
+        Flow::Continue
+    }
+}

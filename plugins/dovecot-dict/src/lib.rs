@@ -1,0 +1,127 @@
+//! The `dovecot-dict` plugin: quota usage and last login, by Dovecot's dict protocol.
+
+use std::{collections::BTreeMap, io::Write as _};
+
+use rosterd_plugin::{
+    Error, Host, Outcome, Path, Protocol, Result, Step, Write, parse_counter,
+    protocol::{Flow, Frame, Listener, NoSettings},
+};
+
+rosterd_plugin::export_protocol!(dovecot_dict, DovecotDict);
+
+/// The transactions that one connection may have open, and the steps in each.
+const LIMIT: usize = 64;
+
+/// One listener.
+pub struct DovecotDict(Host);
+
+/// The changes between `B` and `C`.
+pub struct Transaction {
+    user: String,
+    /// Only a commit is answered, so a fault waits here until then.
+    write: Result<Write>,
+}
+
+/// Where a dict key is kept. Mail processes can reach nothing but these.
+fn place(key: &str, user: &str) -> Result<Path> {
+    match (key, key.strip_prefix("shared/last-login/")) {
+        ("priv/quota/storage", _) => Path::new(["users", user, "usage", "mail", "bytes"]),
+        ("priv/quota/messages", _) => Path::new(["users", user, "usage", "mail", "messages"]),
+        (_, Some(user)) => Path::new(["users", user, "last_login"]),
+        _ => Err(Error::invalid(
+            "rosterd keeps only priv/quota/storage, priv/quota/messages and shared/last-login/USER",
+        )),
+    }
+}
+
+impl Transaction {
+    fn push(&mut self, command: char, key: &str, value: &str) -> Result<()> {
+        let (path, number) = (place(key, &self.user)?, parse_counter(value.as_bytes())?);
+        let steps = &mut self.write.as_mut().map_err(|error| error.clone())?.steps;
+        if steps.len() >= LIMIT {
+            return Err(Error::invalid("the transaction is too long"));
+        }
+        match command {
+            'A' => steps.push((path, Step::Add(number))),
+            'U' => steps.push((path, Step::Delete)),
+            // A user who was deleted during a session must not come back.
+            _ => steps.extend([
+                (Path::new(path.names().take(2))?, Step::IfPresent),
+                (path, Step::Set(number.to_string().into())),
+            ]),
+        }
+        Ok(())
+    }
+}
+
+impl DovecotDict {
+    async fn read(&self, key: &str, user: &str) -> Result<Option<i64>> {
+        let node = self.0.get(&place(key, user)?).await?.found();
+        node.as_ref().and_then(|node| node.value()).map(parse_counter).transpose()
+    }
+
+    /// Says whether all that it changes was there. If not, Dovecot counts the mailbox anew.
+    async fn commit(&self, write: Write) -> Result<bool> {
+        let only_adds = write.steps.iter().all(|(_, step)| matches!(step, Step::Add(_)));
+        for (counter, _) in write.steps.iter().filter(|_| only_adds) {
+            if !self.0.exists(counter).await? {
+                return Ok(false);
+            }
+        }
+        Ok(matches!(self.0.write(&write).await?, Outcome::Done(_)))
+    }
+}
+
+fn one_line(error: &Error) -> String {
+    error.to_string().replace(char::is_control, " ")
+}
+
+impl Protocol for DovecotDict {
+    type Settings = NoSettings;
+    type Connection = BTreeMap<u32, Transaction>;
+
+    fn start(host: Host, _: NoSettings, _: &Listener) -> Result<Self> {
+        Ok(Self(host))
+    }
+
+    fn frame(&self, _: &mut Self::Connection, input: &[u8]) -> Frame {
+        Frame::line(input)
+    }
+
+    async fn answer(&self, open: &mut Self::Connection, request: &[u8], out: &mut Vec<u8>) -> Flow {
+        // Escapes stand for control characters, which no name has, so they need no decoding.
+        let line = String::from_utf8_lossy(request);
+        let mut characters = line.trim_end_matches('\n').chars();
+        let (command, mut fields) =
+            (characters.next().unwrap_or('\0'), characters.as_str().split('\t'));
+        let [first, second, third] = std::array::from_fn(|_| fields.next().unwrap_or_default());
+        match (command, first.parse()) {
+            ('H' | 'T' | 'V', _) => {}
+            ('L', _) => drop(match self.read(first, second).await {
+                Ok(Some(number)) => writeln!(out, "O{number}"),
+                Ok(None) => writeln!(out, "N"),
+                Err(error) => writeln!(out, "F{}", one_line(&error)),
+            }),
+            ('I', _) => out.extend(b"Frosterd cannot list keys\n"),
+            ('B', Ok(id)) if open.len() < LIMIT => {
+                drop(open.insert(id, Transaction { user: second.into(), write: Ok(Write::new()) }))
+            }
+            ('S' | 'U' | 'A', Ok(id)) => {
+                let Some(transaction) = open.get_mut(&id) else { return Flow::Close };
+                transaction
+                    .push(command, second, third)
+                    .unwrap_or_else(|error| transaction.write = Err(error));
+            }
+            ('R', Ok(id)) => drop(open.remove(&id)),
+            ('C' | 'D', Ok(id)) => {
+                let Some(transaction) = open.remove(&id) else { return Flow::Close };
+                _ = match async { self.commit(transaction.write?).await }.await {
+                    Ok(found) => writeln!(out, "{}{id}", if found { 'O' } else { 'N' }),
+                    Err(error) => writeln!(out, "F{id}\t{}", one_line(&error)),
+                };
+            }
+            _ => return Flow::Close,
+        }
+        Flow::Continue
+    }
+}

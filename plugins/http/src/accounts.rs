@@ -1,0 +1,68 @@
+//! The resources for logins and passwords.
+
+use std::net::IpAddr;
+
+use rosterd_plugin::{Error, Host, Login, Path, Result, Write};
+use serde::Deserialize;
+
+use crate::{
+    request::Request,
+    response::{Response, quoted},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    user: String,
+    password: Option<String>,
+    new: Option<String>,
+    service: Option<String>,
+    remote: Option<IpAddr>,
+}
+
+impl Body {
+    fn read(request: &Request) -> Result<Self> {
+        request.json()?.decode().map_err(|error| Error::invalid(error).at("the body"))
+    }
+
+    fn login(&self) -> Login<'_> {
+        let password = self.password.as_deref().unwrap_or_default().as_bytes();
+        Login {
+            user: self.user.as_bytes(),
+            password,
+            service: self.service.as_deref().unwrap_or("http"),
+            remote: self.remote,
+        }
+    }
+}
+
+fn refused() -> Response {
+    Response::problem(403, "the login is refused")
+}
+
+pub async fn login(host: &Host, request: &Request) -> Result<Response> {
+    let user = host.login(&Body::read(request)?.login()).await?;
+    Ok(user.map_or_else(refused, |user| Response::object(200, [("user", quoted(&user))])))
+}
+
+/// Changes a password, given the old one; or sets it, on a listener with `secrets: true`.
+pub async fn password(host: &Host, request: &Request) -> Result<Response> {
+    let body = Body::read(request)?;
+    let new = body.new.as_deref().unwrap_or_default().as_bytes();
+    // An old password that is empty is still an old password, and must not turn this into a reset.
+    if request.json()?.get(["password"]).is_some() {
+        return Ok(if host.change_password(&body.login(), new).await? {
+            Response::empty(204)
+        } else {
+            refused()
+        });
+    }
+    let user = Path::new(["users", &body.user])?;
+    let write = Write::new()
+        .if_present(user.clone())
+        .replace(user.child("password")?, host.hash_password(new).await?.into());
+    Ok(host.write(&write).await?.number().map_or_else(
+        || Response::problem(404, &format!("{user} is absent")),
+        |_| Response::empty(204),
+    ))
+}

@@ -1,0 +1,61 @@
+//! What `dovecot/rosterd.lua` asks. Lua has no JSON, so these speak lines. An answer is always 200
+//! with `ok` or `no` on its first line: no error of any kind can then pass for an unknown user.
+
+use rosterd_plugin::{Error, Host, Key, Login, Path, Result};
+
+use crate::response::Response;
+
+fn text(body: String) -> Result<Response> {
+    Ok(Response::new(200, "text/plain", body))
+}
+
+/// The body is the user, the service, the address and then the password, a line each.
+pub async fn passdb(host: &Host, body: &[u8]) -> Result<Response> {
+    let [user, service, remote, password] =
+        body.splitn(4, |&byte| byte == b'\n').collect::<Vec<_>>()[..]
+    else {
+        return Err(Error::invalid("expected four lines"));
+    };
+    let (service, remote) =
+        (String::from_utf8_lossy(service), String::from_utf8_lossy(remote).parse().ok());
+    text(
+        host.login(&Login { user, password, service: &service, remote })
+            .await?
+            .map_or("no\n".into(), |user| format!("ok\nuser={user}\n")),
+    )
+}
+
+/// The body is the user. A disabled user is found too, and so still gets mail.
+pub async fn userdb(host: &Host, user: &[u8]) -> Result<Response> {
+    let Some(profile) = host.profile(user, &["home", "uid", "gid", "quota"]).await?.found() else {
+        return text("no\n".into());
+    };
+    let key = Key::new("users", &String::from_utf8_lossy(user))?;
+    let mut lines = format!("ok\nuser={}\n", key.name());
+    for field in [&["home"][..], &["uid"], &["gid"], &["quota", "bytes"], &["quota", "messages"]] {
+        let Some(node) = profile.get(field).filter(|node| !node.is_empty()) else { continue };
+        let sound = |text: &&str| {
+            if field[0] == "quota" {
+                text.parse::<u64>().is_ok()
+            } else {
+                !text.contains(char::is_control)
+            }
+        };
+        let value = node.text().filter(sound).ok_or_else(|| {
+            Error::unavailable(format!("{key}: {} cannot be used", field.join("/")))
+        });
+        lines += &format!(
+            "{}={}\n",
+            field.join("_"),
+            value.inspect_err(|error| log::warn!("userdb: {error}"))?
+        );
+    }
+    text(lines)
+}
+
+/// The users after the one that the body names, a line each; none at the end.
+pub async fn users(host: &Host, after: &[u8]) -> Result<Response> {
+    let names =
+        host.list(&Path::new(["users"])?, &String::from_utf8_lossy(after), 1000).await?.found();
+    text(names.iter().flatten().fold("ok\n".into(), |lines, name| lines + name + "\n"))
+}

@@ -1,0 +1,182 @@
+//! HTTP/1.1 requests. The head, and then each piece of the body, is framed by itself, so nothing is
+//! read twice and a client without the token cannot make the server hold a body.
+
+use httparse::Status;
+use rosterd_plugin::{Error, Node, Result, json, protocol::Frame};
+
+use crate::response::Response;
+
+const MAX_HEAD: usize = 96 << 10;
+const MAX_BODY: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct Request {
+    pub method: String,
+    target: String,
+    pub if_match: Option<String>,
+    pub if_none_match: Option<String>,
+    pub closes: bool,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    pub fn path(&self) -> &str {
+        self.target.split('?').next().unwrap_or_default()
+    }
+
+    /// The query, as a type whose fields are its parameters.
+    pub fn query<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        let pairs = form_urlencoded::parse(
+            self.target.split_once('?').map_or("", |(_, query)| query).as_bytes(),
+        );
+        let query: Node = pairs.map(|(name, value)| (name, value.as_ref().into())).collect();
+        query.decode().map_err(|error| Error::invalid(error).at("the query"))
+    }
+
+    pub fn json(&self) -> Result<Node> {
+        json::parse(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body))
+    }
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Expects {
+    #[default]
+    Head,
+    Body(usize),
+    Chunk,
+    Trailer,
+}
+
+/// What follows from the piece that was framed last.
+pub enum Step {
+    Wait,
+    Continue,
+    Answer(Request),
+}
+
+/// One connection's place in a request.
+#[derive(Default)]
+pub struct Reader {
+    expects: Expects,
+    request: Request,
+    owes_continue: bool,
+}
+
+fn bad(reason: impl std::fmt::Display) -> Response {
+    Response::problem(400, &format!("bad request: {reason}"))
+}
+
+fn within_limit(size: u64) -> Result<usize, Response> {
+    usize::try_from(size)
+        .ok()
+        .filter(|&size| size <= MAX_BODY)
+        .ok_or_else(|| Response::problem(413, "the body is over the limit of 8 MiB"))
+}
+
+impl Reader {
+    pub fn frame(
+        &mut self,
+        input: &[u8],
+        allowed: impl Fn(&[u8]) -> bool,
+    ) -> Result<Frame, Response> {
+        let length = match self.expects {
+            Expects::Head => self.head(input, allowed)?,
+            Expects::Body(size) => input.get(..size).map(|body| {
+                (self.request.body, self.expects) = (body.into(), Expects::Head);
+                size
+            }),
+            Expects::Chunk => self.chunk(input)?,
+            Expects::Trailer => {
+                let line = Frame::line(input);
+                self.expects =
+                    if line == Frame::Request(2) { Expects::Head } else { Expects::Trailer };
+                return Ok(line);
+            }
+        };
+        Ok(length.map_or(Frame::Incomplete, Frame::Request))
+    }
+
+    pub fn step(&mut self) -> Step {
+        match (self.expects, std::mem::take(&mut self.owes_continue)) {
+            (Expects::Head, _) => Step::Answer(std::mem::take(&mut self.request)),
+            (_, true) => Step::Continue,
+            _ => Step::Wait,
+        }
+    }
+
+    fn head(
+        &mut self,
+        input: &[u8],
+        allowed: impl Fn(&[u8]) -> bool,
+    ) -> Result<Option<usize>, Response> {
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut head = httparse::Request::new(&mut headers);
+        let Status::Complete(length) =
+            head.parse(&input[..input.len().min(MAX_HEAD)]).map_err(bad)?
+        else {
+            return if input.len() < MAX_HEAD {
+                Ok(None)
+            } else {
+                Err(Response::problem(431, "the head is too long"))
+            };
+        };
+        let all = |name: &'static str| {
+            head.headers
+                .iter()
+                .filter(move |header| header.name.eq_ignore_ascii_case(name))
+                .map(|h| h.value)
+        };
+        let text = |name| all(name).next().map(|value| String::from_utf8_lossy(value).into_owned());
+        let says = |name, word: &[u8]| all(name).any(|value| value.eq_ignore_ascii_case(word));
+        let token = all("authorization").next().and_then(|value| value.split_at_checked(7));
+        if !token.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case(b"bearer ") && allowed(token)
+        }) {
+            return Err(Response::problem(401, "send the token as Authorization: Bearer")
+                .with("WWW-Authenticate", "Bearer".into()));
+        }
+        self.expects = match (
+            all("content-length").chain(all("transfer-encoding")).count(),
+            text("content-length"),
+        ) {
+            (0, _) => Expects::Head,
+            (1, Some(size)) => {
+                match within_limit(size.parse().map_err(|_| bad("Content-Length"))?)? {
+                    0 => Expects::Head,
+                    size => Expects::Body(size),
+                }
+            }
+            (1, None) if says("transfer-encoding", b"chunked") => Expects::Chunk,
+            _ => return Err(bad("the length of the body is not clear")),
+        };
+        self.owes_continue = says("expect", b"100-continue");
+        self.request = Request {
+            method: head.method.unwrap_or_default().into(),
+            target: head.path.unwrap_or_default().into(),
+            if_match: text("if-match"),
+            if_none_match: text("if-none-match"),
+            closes: head.version == Some(0) || says("connection", b"close"),
+            body: Vec::new(),
+        };
+        Ok(Some(length))
+    }
+
+    fn chunk(&mut self, input: &[u8]) -> Result<Option<usize>, Response> {
+        let (start, size) =
+            match httparse::parse_chunk_size(&input[..input.len().min(256)]).map_err(bad)? {
+                Status::Complete((start, 0)) => {
+                    self.expects = Expects::Trailer;
+                    return Ok(Some(start));
+                }
+                Status::Complete((start, size)) => (start, within_limit(size)?),
+                Status::Partial if input.len() < 256 => return Ok(None),
+                Status::Partial => return Err(bad("a chunk's size is too long")),
+            };
+        within_limit((self.request.body.len() + size) as u64)?;
+        let Some(chunk) = input.get(start..start + size + 2) else { return Ok(None) };
+        self.request.body.extend(
+            chunk.strip_suffix(b"\r\n").ok_or_else(|| bad("a chunk does not end in CRLF"))?,
+        );
+        Ok(Some(start + size + 2))
+    }
+}

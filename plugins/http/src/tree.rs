@@ -1,0 +1,148 @@
+//! The resources for the tree.
+
+use rosterd_plugin::{
+    Declined, Error, Host, Node, Outcome, Path, Pattern, Result, Step, Write, json, parse_counter,
+};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    request::Request,
+    response::{Response, array, quoted},
+};
+
+/// The JSON Pointer at the end of a URL. A `%2F` is a slash inside a name.
+pub fn path(url: &str) -> Result<Path> {
+    let pointer = url.replace("%2F", "~1").replace("%2f", "~1");
+    Path::parse(if pointer.is_empty() {
+        b"/".into()
+    } else {
+        Vec::from_iter(percent_encoding::percent_decode_str(&pointer))
+    })
+}
+
+fn absent(path: &Path) -> Response {
+    Response::problem(404, &format!("{path} is absent"))
+}
+
+fn etag(node: &Node) -> String {
+    let digest = Sha256::digest(json::to_string(node));
+    format!("\"{:032x}\"", digest.first_chunk().map_or(0, |half| u128::from_be_bytes(*half)))
+}
+
+fn lists(header: &str, etag: &str) -> bool {
+    header.split(',').any(|listed| ["*", etag].contains(&listed.trim()))
+}
+
+pub async fn get(host: &Host, path: &Path, request: &Request) -> Result<Response> {
+    let Some(node) = host.get(path).await?.found() else { return Ok(absent(path)) };
+    let etag = etag(&node);
+    let known = request.if_none_match.as_ref().is_some_and(|header| lists(header, &etag));
+    Ok(if known { Response::empty(304) } else { Response::json(&node) }.with("ETag", etag))
+}
+
+/// `PUT` or `DELETE`. The store checks the condition again as it commits.
+pub async fn write(host: &Host, path: Path, request: &Request) -> Result<Response> {
+    let changed = || Response::problem(412, &format!("{path} is not as the condition says"));
+    let mut write = match request.if_none_match.as_deref() {
+        None => Write::new(),
+        Some("*") => Write::new().if_absent(path.clone()),
+        Some(_) => return Err(Error::invalid("a write takes only If-None-Match: *")),
+    };
+    match request.if_match.as_deref() {
+        None => {}
+        Some("*") => write = write.if_present(path.clone()),
+        Some(header) => {
+            match host.get(&path).await?.found().filter(|node| lists(header, &etag(node))) {
+                Some(node) => write = write.if_node(path.clone(), node),
+                None => return Ok(changed()),
+            }
+        }
+    }
+    let deletes = request.method == "DELETE";
+    let write = write
+        .typed(path.clone(), if deletes { Step::Delete } else { Step::Replace(request.json()?) });
+    Ok(match host.write(&write).await?.number() {
+        None => changed(),
+        Some(0) if deletes => absent(&path),
+        Some(item @ 1..) if !deletes => {
+            Response::object(201, [("item", quoted(&item.to_string()))])
+        }
+        Some(_) => Response::empty(204),
+    })
+}
+
+pub async fn count(host: &Host, path: Path, takes: bool, request: &Request) -> Result<Response> {
+    let amount = request.json()?;
+    let amount = parse_counter(amount.value().filter(|value| !value.is_empty()).unwrap_or(b"none"))
+        .map_err(|e| e.at("the body"))?;
+    Ok(
+        match host
+            .write(
+                &Write::new()
+                    .step(path.clone(), if takes { Step::Take(amount) } else { Step::Add(amount) }),
+            )
+            .await?
+        {
+            Outcome::Declined(Declined::Absent) => absent(&Path::new(path.names().take(2))?),
+            outcome => outcome.number().map_or_else(
+                || Response::problem(409, &format!("{path} holds too little")),
+                |n| Response::json(&n.into()),
+            ),
+        },
+    )
+}
+
+pub async fn list(host: &Host, path: &Path, request: &Request) -> Result<Response> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Query {
+        after: Option<String>,
+        limit: Option<std::num::NonZeroUsize>,
+    }
+    let Query { after, limit } = request.query()?;
+    let names =
+        host.list(path, &after.unwrap_or_default(), limit.map_or(1000, Into::into)).await?.found();
+    Ok(names.map_or_else(
+        || absent(path),
+        |names| Response::object(200, [("names", array(names.iter().map(String::as_str)))]),
+    ))
+}
+
+pub async fn sum(host: &Host, pattern: &Pattern, request: &Request) -> Result<Response> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Query {
+        by: Option<std::num::NonZeroUsize>,
+    }
+    let Query { by: Some(by) } = request.query()? else {
+        return Ok(Response::json(&host.sum(pattern).await?.into()));
+    };
+    let totals = host.sum_by(pattern, by.get()).await?;
+    Ok(Response::object(
+        200,
+        totals.iter().map(|(name, total)| (name.as_str(), quoted(&total.to_string()))),
+    ))
+}
+
+pub async fn find(host: &Host, pattern: &Pattern, request: &Request) -> Result<Response> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Query {
+        value: Option<String>,
+        after: Option<String>,
+    }
+    let Query { value, after } = request.query()?;
+    let page = host
+        .find(
+            pattern,
+            value.as_deref().map(str::as_bytes),
+            after.map(Path::parse).transpose()?.as_ref(),
+        )
+        .await?;
+    let paths = ("paths", array(page.matches.iter().map(|found| found.path.as_str())));
+    Ok(Response::object(
+        200,
+        [paths].into_iter().chain(page.next.map(|next| ("next", quoted(next.as_str())))),
+    ))
+}

@@ -1,0 +1,109 @@
+//! The `postfix` plugin: Postfix's socketmap protocol.
+
+mod maps;
+
+use maps::Maps;
+use rosterd_plugin::{
+    Error, Host, Protocol, Result,
+    protocol::{Flow, Frame, Listener},
+};
+use serde::Deserialize;
+
+rosterd_plugin::export_protocol!(postfix, Postfix);
+
+const MAX_REQUEST: usize = 1 << 20;
+/// The longest reply that Postfix takes.
+const MAX_REPLY: usize = 100_000;
+
+/// The keys of a `postfix` entry in the configuration file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// The characters that begin an address's tag, as Postfix's `recipient_delimiter`.
+    #[serde(default = "plus")]
+    delimiter: String,
+}
+
+fn plus() -> String {
+    "+".into()
+}
+
+/// One listener.
+pub struct Postfix(Maps);
+
+/// The content of the netstring at the start of `input`, and its length with the framing.
+fn netstring(input: &[u8]) -> Result<Option<(&[u8], usize)>> {
+    let digits = input.iter().take(8).take_while(|byte| byte.is_ascii_digit()).count();
+    let length =
+        input[..digits].iter().fold(0, |length, digit| length * 10 + usize::from(digit - b'0'));
+    match (input.get(digits), input.get(digits + 1 + length)) {
+        _ if length > MAX_REQUEST => Err(Error::invalid("the request is over the limit of 1 MiB")),
+        (None, _) | (Some(b':'), None) => Ok(None),
+        (Some(b':'), Some(b',')) if digits > 0 => {
+            Ok(Some((&input[digits + 1..][..length], digits + length + 2)))
+        }
+        _ => Err(Error::invalid("the request is not a netstring")),
+    }
+}
+
+fn reply(status: &str, text: &str, out: &mut Vec<u8>) {
+    let length = (status.len() + 1 + text.len()).to_string();
+    [&length, ":", status, " ", text, ","]
+        .iter()
+        .for_each(|part| out.extend_from_slice(part.as_bytes()));
+}
+
+impl Protocol for Postfix {
+    type Settings = Settings;
+    type Connection = ();
+
+    fn start(host: Host, settings: Settings, _: &Listener) -> Result<Self> {
+        Ok(Self(Maps { host, delimiters: settings.delimiter.chars().collect() }))
+    }
+
+    fn frame(&self, (): &mut (), input: &[u8]) -> Frame {
+        match netstring(input) {
+            Ok(request) => request.map_or(Frame::Incomplete, |(_, length)| Frame::Request(length)),
+            Err(error) => {
+                let mut refusal = Vec::new();
+                reply("PERM", &error.to_string(), &mut refusal);
+                Frame::Broken(refusal)
+            }
+        }
+    }
+
+    async fn answer(&self, (): &mut (), request: &[u8], out: &mut Vec<u8>) -> Flow {
+        let request = netstring(request).ok().flatten().map_or(&[][..], |(content, _)| content);
+        let (map, key) = request.split_at(memchr::memchr(b' ', request).unwrap_or(request.len()));
+        match self.0.look_up(map, key.get(1..).unwrap_or_default()).await {
+            Ok(Some(value)) if value.len() + 3 > MAX_REPLY => {
+                reply("TEMP", "the answer is longer than Postfix takes", out)
+            }
+            Ok(Some(value)) => reply("OK", &value, out),
+            Ok(None) => reply("NOTFOUND", "", out),
+            Err(error) => reply("TEMP", &error.to_string().replace(char::is_control, " "), out),
+        }
+        Flow::Continue
+    }
+
+    fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
+        reply("TEMP", "the lookup failed; rosterd's log says why", out);
+        Flow::Continue
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::netstring;
+
+    #[test]
+    fn a_netstring_is_whole_unfinished_or_refused() {
+        assert_eq!(netstring(b"3:a b,9"), Ok(Some((&b"a b"[..], 6))));
+        assert!([&b"3"[..], b"3:", b"3:a b"].iter().all(|input| netstring(input) == Ok(None)));
+        assert!(
+            [&b"3:a bc"[..], b":,", b"x", b"99999999", b"000000000"]
+                .iter()
+                .all(|input| netstring(input).is_err())
+        );
+    }
+}

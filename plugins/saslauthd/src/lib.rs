@@ -1,0 +1,56 @@
+//! The `saslauthd` plugin: logins for Cyrus SASL. A request is four counted strings.
+
+use rosterd_plugin::{
+    Host, Login, Protocol, Result,
+    protocol::{Flow, Frame, Listener, NoSettings},
+};
+
+rosterd_plugin::export_protocol!(saslauthd, Saslauthd);
+
+/// One listener.
+pub struct Saslauthd(Host);
+
+/// User, password, service and realm.
+fn fields(mut input: &[u8]) -> Option<[&[u8]; 4]> {
+    let mut field = || {
+        let length = u16::from_be_bytes(input.split_off(..2)?.try_into().ok()?);
+        input.split_off(..length.into())
+    };
+    Some([field()?, field()?, field()?, field()?])
+}
+
+impl Protocol for Saslauthd {
+    type Settings = NoSettings;
+    type Connection = ();
+
+    fn start(host: Host, _: NoSettings, _: &Listener) -> Result<Self> {
+        Ok(Self(host))
+    }
+
+    fn frame(&self, (): &mut (), input: &[u8]) -> Frame {
+        fields(input).map_or(Frame::Incomplete, |fields| {
+            Frame::Request(fields.iter().map(|field| 2 + field.len()).sum())
+        })
+    }
+
+    async fn answer(&self, (): &mut (), request: &[u8], out: &mut Vec<u8>) -> Flow {
+        let [user, password, service, realm] = fields(request).unwrap_or_default();
+        // Cyrus SASL splits an address into user and realm.
+        let user = if realm.is_empty() || user.contains(&b'@') {
+            user.to_vec()
+        } else {
+            [user, b"@", realm].concat()
+        };
+        let login = Login {
+            user: &user,
+            password,
+            service: &String::from_utf8_lossy(service),
+            remote: None,
+        };
+        // To close with no reply is the only way to say "try later".
+        if let Ok(accepted) = self.0.login(&login).await {
+            out.extend(if accepted.is_some() { b"\0\x02OK" } else { b"\0\x02NO" });
+        }
+        Flow::Close
+    }
+}

@@ -1,0 +1,146 @@
+//! Keys that expire, within a fixed amount of memory.
+
+use std::{
+    hash::BuildHasher,
+    time::{Duration, Instant},
+};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
+use rosterd_plugin::{Error, Result};
+
+const SHARDS: usize = 16;
+/// What the map and the allocator spend on a key, beside its name and value.
+const OVERHEAD: usize = 160;
+
+struct Item {
+    value: Box<[u8]>,
+    /// In milliseconds since the table was made.
+    expires: u64,
+    used: u64,
+}
+
+#[derive(Default)]
+struct Shard {
+    items: IndexMap<Box<[u8]>, Item, RandomState>,
+    bytes: usize,
+}
+
+pub struct Table {
+    shards: [Mutex<Shard>; SHARDS],
+    hasher: RandomState,
+    shard_bytes: usize,
+    made: Instant,
+}
+
+fn size(key: &[u8], value: &[u8]) -> usize {
+    OVERHEAD + key.len() + value.len()
+}
+
+impl Shard {
+    fn live(&mut self, key: &[u8], now: u64) -> Option<&mut Item> {
+        self.items.get_mut(key).filter(|item| item.expires > now)
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.bytes -=
+            self.items.swap_remove_index(index).map_or(0, |(key, item)| size(&key, &item.value));
+    }
+
+    /// Of a few keys taken at random: an expired one, or else the one that has been idle longest.
+    fn sample(&self, keys: usize, now: u64) -> Option<usize> {
+        let picks = (0..keys)
+            .take_while(|_| !self.items.is_empty())
+            .map(|_| fastrand::usize(..self.items.len()));
+        picks.min_by_key(|&index| (self.items[index].expires > now, self.items[index].used))
+    }
+}
+
+impl Table {
+    pub fn new(bytes: usize) -> Self {
+        Self {
+            shards: Default::default(),
+            hasher: RandomState::default(),
+            shard_bytes: bytes / SHARDS,
+            made: Instant::now(),
+        }
+    }
+
+    fn shard(&self, key: &[u8]) -> (MutexGuard<'_, Shard>, u64) {
+        (
+            self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock(),
+            self.made.elapsed().as_millis() as u64,
+        )
+    }
+
+    /// Hands a key's value to `read`, and gives the key a new lifetime if `renew` says so.
+    pub fn read<T>(
+        &self,
+        key: &[u8],
+        renew: Option<Duration>,
+        read: impl FnOnce(Option<&[u8]>) -> T,
+    ) -> T {
+        let (mut shard, now) = self.shard(key);
+        read(shard.live(key, now).map(|item| {
+            (item.used, item.expires) =
+                (now, renew.map_or(item.expires, |life| now + life.as_millis() as u64));
+            &*item.value
+        }))
+    }
+
+    /// Stores a value, and says whether it did.
+    pub fn write(&self, key: &[u8], value: &[u8], life: Duration, only_new: bool) -> Result<bool> {
+        let (mut shard, now) = self.shard(key);
+        if size(key, value) > self.shard_bytes {
+            return Err(Error::invalid(format!("the value is over 1/{SHARDS} of max_memory")));
+        } else if only_new && shard.live(key, now).is_some() {
+            return Ok(false);
+        }
+        let item = Item { value: value.into(), expires: now + life.as_millis() as u64, used: now };
+        shard.bytes += size(key, value);
+        if let Some(old) = shard.items.get_mut(key) {
+            let old = std::mem::replace(old, item);
+            shard.bytes -= size(key, &old.value);
+        } else {
+            // Each new key clears out some that have expired, so they never pile up.
+            for _ in 0..3 {
+                let expired =
+                    shard.sample(1, now).filter(|&index| shard.items[index].expires <= now);
+                expired.into_iter().for_each(|index| shard.remove(index));
+            }
+            shard.items.insert(key.into(), item);
+        }
+        while shard.bytes > self.shard_bytes {
+            let idle =
+                shard.sample(8, now).filter(|&index| shard.items.get_index_of(key) != Some(index));
+            idle.into_iter().for_each(|index| shard.remove(index));
+        }
+        Ok(true)
+    }
+
+    /// Removes a key, if it holds `only` when that is given. Says whether it did.
+    pub fn remove(&self, key: &[u8], only: Option<&[u8]>) -> bool {
+        let (mut shard, now) = self.shard(key);
+        let goes =
+            shard.live(key, now).is_some_and(|item| only.is_none_or(|only| *only == *item.value));
+        shard.items.get_index_of(key).filter(|_| goes).map(|index| shard.remove(index)).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_stays_bounded_and_the_newest_key_stays() {
+        let table = Table::new(1 << 20);
+        for key in (0..5000u32).map(u32::to_le_bytes) {
+            assert_eq!(table.write(&key, &[0; 1000], Duration::from_secs(60), true), Ok(true));
+            assert!(table.read(&key, None, |value| value.is_some()));
+        }
+        let kept: usize = table.shards.iter().map(|shard| shard.lock().items.len()).sum();
+        assert!((800..=1000).contains(&kept), "{kept}");
+        assert!(table.write(b"large", &[0; 70_000], Duration::from_secs(60), false).is_err());
+    }
+}
