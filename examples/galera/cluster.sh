@@ -32,7 +32,7 @@ node() {
         --innodb-autoinc-lock-mode=2 --wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so \
         --wsrep-cluster-address="gcomm://127.0.0.1:$((port + 11)),127.0.0.1:$((port + 21)),127.0.0.1:$((port + 31))" \
         --wsrep-node-address="127.0.0.1:$((own + 1))" --wsrep-node-name="node$1" \
-        --wsrep-provider-options="gmcast.listen_addr=tcp://127.0.0.1:$((own + 1));ist.recv_addr=127.0.0.1:$((own + 2));evs.suspect_timeout=PT2S" \
+        --wsrep-provider-options="gmcast.listen_addr=tcp://127.0.0.1:$((own + 1));ist.recv_addr=127.0.0.1:$((own + 2))" \
         --wsrep-sst-method=rsync --wsrep-sst-receive-address="127.0.0.1:$((own + 3))" $first
 }
 

@@ -1,14 +1,19 @@
 //! End-to-end tests of the real binary. Those that need another program are `#[ignore]`d, and
 //! `scripts/test` runs them.
 
+mod accounts;
 mod cli;
 mod config;
 mod databases;
 mod faults;
 mod files;
 mod formats;
+mod http;
+mod mail;
+mod maps;
 mod plugins;
 mod resp;
+mod sessions;
 mod sqlite;
 mod transfer;
 mod two_servers;

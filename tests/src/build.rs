@@ -24,14 +24,16 @@ pub fn built(name: &str) -> PathBuf {
         {
             cargo.env_remove(name);
         }
+        // Whoever names a binary has built the rest too.
         assert!(
-            cargo
-                .args(["build", "--quiet"])
-                .args(what.split(' '))
-                .current_dir(root())
-                .status()
-                .unwrap()
-                .success()
+            std::env::var_os("ROSTERD_BIN").is_some()
+                || cargo
+                    .args(["build", "--quiet"])
+                    .args(what.split(' '))
+                    .current_dir(root())
+                    .status()
+                    .unwrap()
+                    .success()
         );
         std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
     });

@@ -2,6 +2,7 @@
 
 mod build;
 mod database;
+mod mail;
 mod process;
 mod proxy;
 mod site;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
+pub use mail::MailSystem;
 pub use process::{Process, Ran, run};
 pub use proxy::Proxy;
 pub use site::{Client, Server, Site};

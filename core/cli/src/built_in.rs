@@ -18,6 +18,7 @@ pub const PLUGINS: &[Entry] = &[
     rosterd_postfix::rosterd_plugin,
     rosterd_saslauthd::rosterd_plugin,
     rosterd_sessions::rosterd_plugin,
+    rosterd_pure_ftpd::rosterd_plugin,
     rosterd_resp::rosterd_plugin,
 ];
 

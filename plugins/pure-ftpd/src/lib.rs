@@ -1,0 +1,160 @@
+//! The `pure-ftpd` plugin: logins for Pure-FTPd, by its extauth protocol.
+
+use std::{
+    fmt::Write,
+    path::{Component, PathBuf},
+};
+
+use rosterd_plugin::{
+    Error, Host, Login, Protocol, Result,
+    protocol::{Flow, Frame, Listener},
+};
+use serde::Deserialize;
+
+rosterd_plugin::export_protocol!(pure_ftpd, PureFtpd);
+
+const MAX_REQUEST: usize = 16 << 10;
+const RIGHTS: [&str; 6] = ["list", "download", "upload", "delete", "rename", "mkdir"];
+
+/// The keys of a `pure-ftpd` entry in the configuration file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Every home is in this folder.
+    root: PathBuf,
+    /// For users who have no `uid` and `gid` of their own.
+    uid: Option<u32>,
+    gid: Option<u32>,
+}
+
+/// One listener.
+pub struct PureFtpd {
+    host: Host,
+    settings: Settings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Profile {
+    uid: Option<u32>,
+    gid: Option<u32>,
+    ftp: Ftp,
+    quota: Quota,
+}
+
+#[derive(Default, Deserialize)]
+struct Ftp {
+    home: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Quota {
+    bytes: Option<u64>,
+}
+
+impl PureFtpd {
+    /// The lines that follow `auth_ok:1`. It is an error if Pure-FTPd cannot hold the user to them.
+    async fn grant(&self, user: &str) -> Result<String> {
+        let fields =
+            self.host.profile(user, &["uid", "gid", "ftp", "quota", "rights"]).await?.found();
+        let fields = fields.ok_or_else(|| Error::invalid("the user is gone"))?;
+        let rights =
+            fields.get(["rights"]).map(|rights| rights.decode::<Vec<&str>>().unwrap_or_default());
+        if rights.is_some_and(|rights| !RIGHTS.iter().all(|right| rights.contains(right))) {
+            return Err(Error::invalid("Pure-FTPd cannot enforce the user's `rights`"));
+        }
+        let (Profile { uid, gid, ftp, quota }, Settings { root, .. }) =
+            (fields.decode().map_err(Error::invalid)?, &self.settings);
+        let (Some(uid @ 1..), Some(gid @ 1..)) =
+            (uid.or(self.settings.uid), gid.or(self.settings.gid))
+        else {
+            return Err(Error::invalid(
+                "the user or the listener needs a `uid` and `gid` other than 0",
+            ));
+        };
+        let one_name = |name: &&str| !name.contains('/') && *name != ".";
+        let home = ftp.home.as_deref().or(Some(user).filter(one_name)).unwrap_or("..");
+        // `/./` marks the end of what the user is confined to.
+        let (jail, start) = home.split_once("/./").unwrap_or((home, ""));
+        let jail = root.join(jail);
+        if !jail.starts_with(root)
+            || jail.components().any(|part| part == Component::ParentDir)
+            || home.contains(char::is_control)
+        {
+            return Err(Error::invalid("the user's home is outside `root`"));
+        }
+        let mut lines = format!(
+            "uid:{uid}\ngid:{gid}\ndir:{}/./{start}\n",
+            jail.components().collect::<PathBuf>().display()
+        );
+        quota
+            .bytes
+            .iter()
+            .filter(|&&bytes| bytes > 0)
+            .for_each(|bytes| _ = writeln!(lines, "user_quota_size:{bytes}"));
+        Ok(lines)
+    }
+
+    async fn reply(&self, request: &[u8]) -> Result<String> {
+        let field = |name: &[u8]| {
+            request
+                .split(|&byte| byte == b'\n')
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap_or_default()
+        };
+        let remote = String::from_utf8_lossy(field(b"peer:")).parse().ok();
+        let login = Login {
+            user: field(b"account:"),
+            password: field(b"password:"),
+            service: "ftp",
+            remote,
+        };
+        Ok(match self.host.login(&login).await? {
+            Some(user) => {
+                let granted = self
+                    .grant(&user)
+                    .await
+                    .inspect_err(|error| log::warn!("pure-ftpd: {user:?} is refused: {error}"));
+                format!("auth_ok:1\n{}", granted?)
+            }
+            // 0 lets Pure-FTPd try its next source of users, which must not overrule ours.
+            None if self.host.profile(login.user, &[]).await?.found().is_none() => {
+                "auth_ok:0\n".into()
+            }
+            None => "auth_ok:-1\n".into(),
+        })
+    }
+}
+
+impl Protocol for PureFtpd {
+    type Settings = Settings;
+    type Connection = ();
+
+    fn start(host: Host, settings: Settings, listener: &Listener) -> Result<Self> {
+        let root = std::path::absolute(listener.folder.join(&settings.root))?;
+        Ok(Self {
+            host,
+            settings: Settings { root: root.canonicalize().unwrap_or(root), ..settings },
+        })
+    }
+
+    fn frame(&self, (): &mut (), input: &[u8]) -> Frame {
+        match memchr::memmem::find(input, b"\nend\n") {
+            Some(end) => Frame::Request(end + 5),
+            None if input.len() < MAX_REQUEST => Frame::Incomplete,
+            None => Frame::Broken(b"auth_ok:-1\nend\n".into()),
+        }
+    }
+
+    async fn answer(&self, (): &mut (), request: &[u8], out: &mut Vec<u8>) -> Flow {
+        let Ok(reply) = self.reply(request).await else { return self.unavailable(out) };
+        out.extend(reply.bytes().chain(*b"end\n"));
+        Flow::Close
+    }
+
+    /// The protocol has no "try later", so this refuses.
+    fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
+        out.extend(b"auth_ok:-1\nend\n");
+        Flow::Close
+    }
+}

@@ -1,0 +1,135 @@
+//! The `http` plugin.
+
+use std::path::Path;
+
+use rosterd_tests::{Server, Site, assert_has};
+
+use crate::{
+    cli::{AS_TYPED, LARGE},
+    resp::exchange,
+};
+
+fn raw(socket: &Path, request: &str, headers: &str, body: &str) -> String {
+    let head = format!(
+        "{request} HTTP/1.1\r\nAuthorization: Bearer secret\r\n{headers}Content-Length: {}",
+        body.len()
+    );
+    exchange(socket, format!("{head}\r\n\r\n{body}").as_bytes())
+}
+
+/// The status and the body. Each of `headers` ends in CRLF.
+pub fn call(socket: &Path, request: &str, headers: &str, body: &str) -> String {
+    let response = raw(socket, request, headers, body);
+    format!("{} {}", &response[9..12], response.split_once("\r\n\r\n").unwrap().1.trim_end())
+}
+
+fn serve(site: &Site) -> Server {
+    site.ok(&["set", "/users/amy", "--json", r#"{"password": "{PLAIN}x", "n": 1, "home": "/a"}"#]);
+    site.serve_config("a", "plugins: [{name: http, listen: 'unix:a.sock', token: secret}]")
+}
+
+#[test]
+fn each_resource_answers_as_its_description_says() {
+    let site = Site::default();
+    let server = serve(&site);
+    for (request, body, expected) in [
+        ("GET /v1/tree/users/AMY", "", r#"200 {"home":"/a","n":"1"}"#),
+        ("GET /v1/tree/users/amy/password", "", "404"),
+        ("PUT /v1/tree/files/a%2Fb%20c/list/-", "7", r#"201 {"item":"1"}"#),
+        ("GET /v1/list/files", "", r#"200 {"names":["a/b c"]}"#),
+        ("GET /v1/find/files/**?value=7", "", r#"200 {"paths":["/files/a~1b c/list/1"],"next":"#),
+        ("GET /v1/sum/users/*/n?by=1", "", r#"200 {"amy":"1"}"#),
+        ("POST /v1/take/users/amy/n", "2", "409"),
+        ("POST /v1/add/users/bob/n", "2", "404"),
+        ("POST /v1/add/users/amy/n", "1.5", "400"),
+        ("PUT /v1/tree/users/amy/n", "{", "400"),
+        ("POST /v1/password", r#"{"user": "amy", "new": "y"}"#, "403"),
+        ("POST /v1/password", r#"{"user": "amy", "password": "x", "new": "y"}"#, "204"),
+        ("POST /v1/dovecot/userdb", "Amy", "200 ok\nuser=amy\nhome=/a"),
+        ("PUT /v1/tree/users/amy/home", r#""/a\nuid=0""#, "204"),
+        ("POST /v1/dovecot/userdb", "amy", "503"),
+        ("POST /v1/dovecot/userdb", "amy/password", "200 no"),
+        ("DELETE /v1/tree/files/a%2Fb%20c", "", "204"),
+        ("GET /v1/list/users?limt=1", "", "400"),
+        ("GET /v2/tree/users/nobody", "", "400"),
+        ("GET /v1/openapi.yaml", "", "200 openapi: 3.1"),
+    ] {
+        let answer = call(&server.socket, request, "", body);
+        assert!(answer.starts_with(expected), "{request}: {answer}");
+    }
+}
+
+#[test]
+fn values_and_large_counters_are_exact() {
+    let site = Site::default();
+    let server = serve(&site);
+    let call = |request: &str, body: &str| {
+        call(&server.socket, &request.replace('@', "/users/amy/n"), "", body)
+    };
+    for json in AS_TYPED.map(|value| serde_json::json!(value).to_string()) {
+        assert_eq!(
+            [call("PUT /v1/tree@", &json), call("GET /v1/tree@", "")],
+            ["204 ".into(), format!("200 {json}")]
+        );
+    }
+    for large in LARGE.map(|large| large.to_string()) {
+        assert_eq!(call("POST /v1/add@", &large), format!("200 \"{large}\""));
+        assert_has(&call("POST /v1/add@", &i64::MAX.to_string()), &["400", "overflow"]);
+        assert_eq!(call("POST /v1/take@", &large), "200 \"0\"");
+    }
+}
+
+#[test]
+fn of_racing_conditional_writes_one_wins() {
+    let site = Site::default();
+    let server = serve(&site);
+    let response = raw(&server.socket, "GET /v1/tree/users/amy", "", "");
+    let header = format!(
+        "If-Match: {}\r\n",
+        response.lines().find_map(|line| line.strip_prefix("ETag: ")).unwrap()
+    );
+    let put = |n: u32| {
+        call(&server.socket, "PUT /v1/tree/users/amy", &header, &format!(r#"{{"n": "w{n}"}}"#))
+    };
+    let answers: Vec<_> = std::thread::scope(|scope| {
+        (0..8)
+            .map(|n| scope.spawn(move || put(n)))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|racer| racer.join().unwrap())
+            .collect()
+    });
+    assert_eq!(
+        ["204", "412"]
+            .map(|status| answers.iter().filter(|answer| answer.starts_with(status)).count()),
+        [1, 7]
+    );
+    assert_has(
+        &call(&server.socket, "PUT /v1/tree/users/amy", "If-None-Match: *\r\n", "1"),
+        &["412"],
+    );
+}
+
+#[test]
+fn the_token_is_required_and_bodies_may_come_in_chunks() {
+    let site = Site::default();
+    let server = serve(&site);
+    for authorization in ["", "Authorization: Bearer secre\r\n", "Authorization: Basic secret\r\n"]
+    {
+        let request = format!("GET /v1/tree/users HTTP/1.1\r\n{authorization}\r\n");
+        assert!(exchange(&server.socket, request.as_bytes()).starts_with("HTTP/1.1 401"));
+    }
+    let head = "POST /v1/add/users/amy/n HTTP/1.1\r\nauthorization: bearer secret\r\nTransfer-Encoding: chunked\r\n";
+    let request =
+        format!("{head}Expect: 100-continue\r\n\r\n1\r\n4\r\n1\r\n0\r\n0\r\n\r\n").repeat(2);
+    assert_has(
+        &exchange(&server.socket, request.as_bytes()),
+        &["HTTP/1.1 100 Continue", "\"41\"", "\"81\""],
+    );
+    assert_has(
+        &exchange(&server.socket, format!("{head}Content-Length: 1\r\n\r\n1").as_bytes()),
+        &["400", "not clear"],
+    );
+    site.write("b.yaml", "plugins: [{name: http, listen: 'unix:b.sock'}]");
+    site.run(&["--config", "b.yaml", "check"]).fails(2, &["b.yaml:1", "token"]);
+}

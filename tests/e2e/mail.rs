@@ -1,0 +1,198 @@
+//! Real Postfix, Dovecot and Roundcube on rosterd, as `examples/mail` starts them.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+};
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use rosterd_tests::{Database, Engine, MailSystem, assert_has, run, wait_for, wait_until};
+
+use crate::accounts::ODD_PASSWORD;
+
+/// The code of the last reply, after `EHLO` and `commands`.
+fn smtp(port: u16, commands: &[&str]) -> String {
+    let mut stream = BufReader::new(TcpStream::connect(("127.0.0.1", port)).unwrap());
+    let mut exchange = |command: &str| {
+        stream.get_mut().write_all(command.as_bytes()).unwrap();
+        (&mut stream).lines().map(Result::unwrap).find(|line| line.as_bytes()[3] == b' ').unwrap()
+            [..3]
+            .to_owned()
+    };
+    exchange("");
+    ["EHLO client.example.com"]
+        .iter()
+        .chain(commands)
+        .map(|command| exchange(&format!("{command}\r\n")))
+        .last()
+        .unwrap()
+}
+
+fn auth(user: &str, password: &str) -> String {
+    format!("AUTH PLAIN {}", BASE64_STANDARD.encode(format!("\0{user}\0{password}")))
+}
+
+#[test]
+#[ignore = "needs root, Postfix, Dovecot, Roundcube and MariaDB"]
+fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
+    let mut database = Database::new(Engine::MariaDb, &[]);
+    let mail = MailSystem::start(&database.url());
+    let (site, elodie) = (&mail.site, "Élodie@Example.org");
+    site.ok(&["set", "/domains/example.org", ""]);
+    site.ok(&["set", "/aliases/sales@example.org/to/-", "amy@example.org"]);
+    for (user, password) in [("amy@example.org", "secret"), (elodie, ODD_PASSWORD)] {
+        site.run_with(&["user", "add", user, "--password-stdin"], password).ok();
+    }
+    site.ok(&["set", "/users/amy@example.org/quota/bytes", "1048576"]);
+    let curl = |args: &[&str]| run(site.program("curl", &["-sS"]).args(args), b"");
+    let fetch = |url: &str, user: &str| {
+        curl(&[
+            "-u",
+            user,
+            &url.replace("IMAP", &mail.port(43).to_string())
+                .replace("POP", &mail.port(10).to_string()),
+        ])
+    };
+
+    let (from, to) =
+        ("MAIL FROM:<bob@example.com>", |name: &str| format!("RCPT TO:<{name}@example.org>"));
+    assert_eq!(
+        smtp(
+            mail.port(25),
+            &[from, &to("Sales+shoes"), "DATA", "Subject: hello\r\n\r\nby alias\r\n."]
+        ),
+        "250"
+    );
+    assert_eq!(smtp(mail.port(25), &[from, &to("nobody")]), "550");
+    let message = wait_for("it is delivered", || {
+        Some(fetch("imap://127.0.0.1:IMAP/INBOX;UID=1", "amy@example.org:secret").out)
+            .filter(|m| !m.is_empty())
+    });
+    assert_has(&message, &["by alias"]);
+    assert_eq!(fetch("pop3://127.0.0.1:POP/1", "amy@example.org:secret").out, message);
+    assert_eq!(site.path("mail/example.org/amy/Maildir/cur").read_dir().unwrap().count(), 1);
+    let field = |name: &str| {
+        site.run(&["get", &format!("/users/amy@example.org/{name}")]).out.trim().to_owned()
+    };
+    wait_until("usage appears", || {
+        field("usage/mail/messages") == "1" && !field("last_login").is_empty()
+    });
+    assert_eq!(field("usage/mail/bytes"), message.len().to_string());
+    let doveadm =
+        |args: &[&str]| run(site.program("doveadm", &["-c", "dovecot.conf"]).args(args), b"").ok();
+    assert_has(&doveadm(&["quota", "get", "-u", "amy@example.org"]), &["1024"]);
+    assert_eq!(doveadm(&["user", "*"]), "amy@example.org\nélodie@example.org");
+    assert_has(
+        &fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{ODD_PASSWORD}")).ok(),
+        &["INBOX"],
+    );
+
+    let amy = auth("amy@example.org", "secret");
+    for port in [mail.port(87), mail.port(88)] {
+        let submit = |auth: &str, sender: &str| {
+            smtp(port, &[auth, &format!("MAIL FROM:<{sender}@example.org>"), &to("amy")])
+        };
+        assert_eq!(
+            [
+                submit(&amy, "amy"),
+                submit(&amy, "sales"),
+                submit(&amy, "other"),
+                submit("NOOP", "other")
+            ],
+            ["250", "250", "553", "554"]
+        );
+        assert_eq!(submit(&auth(elodie, ODD_PASSWORD), "amy"), "553");
+        assert_eq!(
+            [smtp(port, &[&auth(elodie, ODD_PASSWORD)]), smtp(port, &[&auth(elodie, "wrong")])],
+            ["235", "535"]
+        );
+    }
+
+    let webmail = format!("http://127.0.0.1:{}/", mail.port(80));
+    let browse =
+        |args: &[&str]| curl(&[&["-L", "-b", "jar", "-c", "jar", &webmail], args].concat()).ok();
+    let token = browse(&[])
+        .split("name=\"_token\" value=\"")
+        .nth(1)
+        .unwrap()
+        .split('"')
+        .next()
+        .unwrap()
+        .to_owned();
+    browse(&[
+        "-d",
+        &format!("_token={token}&_task=login&_action=login&_user=amy@example.org&_pass=secret"),
+    ]);
+    assert_has(&browse(&[]), &["amy@example.org", "logout"]);
+    let session = site
+        .read("jar")
+        .lines()
+        .find_map(|line| Some(line.split_once("roundcube_sessid\t")?.1.to_owned()))
+        .unwrap();
+    let mut sessions = rosterd_tests::Client::unix(&site.path("sessions.sock")).unwrap();
+    assert_has(
+        &sessions.ask(&["GET", &format!("PHPREDIS_SESSION:{session}")]),
+        &["amy@example.org"],
+    );
+
+    site.ok(&["user", "disable", elodie]);
+    assert_eq!(fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{ODD_PASSWORD}")).status, 67);
+    database.stop();
+    wait_until("the lease runs out", || smtp(mail.port(25), &[from, &to("nobody")]) != "550");
+    assert_eq!(smtp(mail.port(25), &[from, &to("uncached")]), "451");
+    assert_eq!([smtp(mail.port(87), &[&amy]), smtp(mail.port(88), &[&amy])], ["454", "454"]);
+    assert_has(
+        &curl(&[
+            "-v",
+            "-u",
+            "amy@example.org:secret",
+            &format!("imap://127.0.0.1:{}/", mail.port(43)),
+        ])
+        .err,
+        &["[UNAVAILABLE]"],
+    );
+    database.start();
+    assert_eq!(smtp(mail.port(87), &[&amy]), "235");
+    assert!(!site.read("postfix.log").contains("status=bounced"));
+}
+
+#[test]
+#[ignore = "needs root and Pure-FTPd"]
+fn pure_ftpd_logs_users_in_and_confines_them() {
+    let (site, port) = (rosterd_tests::Site::default(), rosterd_tests::free_port());
+    std::fs::set_permissions(site.path(""), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    site.write("files/amy/hello.txt", "hello");
+    site.run_with(&["user", "add", "amy", "--password-stdin"], "secret").ok();
+    let _server = site.serve_config(
+        "a",
+        "plugins: [{name: pure-ftpd, listen: 'unix:a.sock', root: files, uid: 65534, gid: 65534}]",
+    );
+    let options = [
+        "-l",
+        &format!("extauth:{}", site.path("a.sock").display()),
+        "-S",
+        &format!("127.0.0.1,{port}"),
+        "-H",
+        "-E",
+        "-g",
+        "pid",
+    ];
+    let mut ftpd = rosterd_tests::Process::start(
+        &mut site.program("/usr/sbin/pure-ftpd", &options),
+        site.path("ftpd.log"),
+    );
+    ftpd.await_ready(|_| TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let fetch = |user| {
+        run(
+            &mut site.program(
+                "curl",
+                &["-s", "-u", user, &format!("ftp://127.0.0.1:{port}/%2Fhello.txt")],
+            ),
+            b"",
+        )
+    };
+    assert_eq!(fetch("Amy:secret").ok(), "hello");
+    site.ok(&["set", "/users/amy/ftp/home", "/etc"]);
+    wait_until("the home is refused", || fetch("amy:secret").status == 67);
+}
