@@ -21,13 +21,16 @@ node() {
     data=$dir/node$1
     own=$((port + 10 * $1))
     first=
+    user=$(id -un)
+    # The rsync that copies a node's state gives up root.
+    if [ "$user" = root ]; then user=nobody && chown $user "$dir"; fi
     if [ ! -d "$data" ]; then
-        mariadb-install-db --no-defaults --datadir="$data" --skip-test-db \
+        mariadb-install-db --no-defaults --user="$user" --datadir="$data" --skip-test-db \
             --auth-root-authentication-method=normal >/dev/null
         # Node 1 founds the cluster, once. The others copy their state from it.
         [ "$1" != 1 ] || first=--wsrep-new-cluster
     fi
-    exec mariadbd --no-defaults --user="$(id -un)" --datadir="$data" --socket="$dir/node$1.sock" \
+    exec mariadbd --no-defaults --user="$user" --datadir="$data" --socket="$dir/node$1.sock" \
         --bind-address=127.0.0.1 --port="$own" --skip-name-resolve --binlog-format=ROW \
         --innodb-autoinc-lock-mode=2 --wsrep-on=ON --wsrep-provider=/usr/lib/galera/libgalera_smm.so \
         --wsrep-cluster-address="gcomm://127.0.0.1:$((port + 11)),127.0.0.1:$((port + 21)),127.0.0.1:$((port + 31))" \

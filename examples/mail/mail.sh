@@ -32,8 +32,9 @@ fill "$here/dovecot.conf" dovecot.conf
 fill "$here/roundcube.php" roundcube/config.inc.php
 fill "$here/php.ini" roundcube/php.ini
 (umask 077 && fill "$here/../../plugins/http/dovecot/rosterd.lua" rosterd.lua && echo "$API_TOKEN" >token)
+chgrp dovecot rosterd.lua && chmod 640 rosterd.lua
 cp /etc/roundcube/defaults.inc.php /etc/roundcube/mimetypes.php roundcube/
-postfix -c postfix check
+postfix -c "$dir/postfix" check
 
 started=
 trap 'kill $started; wait; exit' INT TERM
@@ -43,7 +44,7 @@ until grep -q 'INFO ready' rosterd.log; do
     kill -0 $! || { cat rosterd.log >&2 && exit 1; }
     sleep 0.1
 done
-"$(postconf -c postfix -h daemon_directory)/master" -c "$dir/postfix" &
+"$(postconf -c "$dir/postfix" -h daemon_directory)/master" -c "$dir/postfix" &
 started="$! $started"
 dovecot -F -c dovecot.conf &
 started="$! $started"

@@ -1,7 +1,10 @@
 //! rosterd beside its peers, in one run: `cargo bench -p rosterd-tests [-- SECTION...]`.
 
 mod accounts;
+mod embedded;
 mod files;
+mod mail;
+mod mariadb;
 mod measure;
 mod sqlite;
 
@@ -9,6 +12,12 @@ const SECTIONS: &[(&str, fn())] = &[
     ("redis", sqlite::beside_redis),
     ("sqlite", sqlite::beside_sqlite),
     ("streaming", sqlite::streaming),
+    ("mariadb", mariadb::beside_mariadb),
+    ("servers", mariadb::many_servers),
+    ("postmap", mail::postmap),
+    ("logins", mail::logins),
+    ("sessions", mail::sessions),
+    ("embedded", embedded::cached_get),
     ("files", files::beside_parsers),
     ("file-reads", files::reads),
 ];

@@ -16,6 +16,7 @@ const ROUNDS: usize = 5;
 pub enum Unit {
     PerSecond,
     Milliseconds,
+    Nanoseconds,
 }
 
 pub fn median(mut figures: Vec<f64>) -> f64 {
@@ -36,6 +37,7 @@ pub fn compare(
     let (ours, theirs) = (median(ours), median(theirs));
     let shown = |figure: f64| match unit {
         Unit::PerSecond => format!("{figure:.0}/s"),
+        Unit::Nanoseconds => format!("{figure:.0} ns"),
         Unit::Milliseconds => format!("{figure:.2} ms"),
     };
     println!(

@@ -38,9 +38,11 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
     let mut database = Database::new(Engine::MariaDb, &[]);
     let mail = MailSystem::start(&database.url());
     let (site, elodie) = (&mail.site, "Élodie@Example.org");
+    // Dovecot itself refuses a password with a tab.
+    let odd = &*ODD_PASSWORD.replace('\t', " ");
     site.ok(&["set", "/domains/example.org", ""]);
     site.ok(&["set", "/aliases/sales@example.org/to/-", "amy@example.org"]);
-    for (user, password) in [("amy@example.org", "secret"), (elodie, ODD_PASSWORD)] {
+    for (user, password) in [("amy@example.org", "secret"), (elodie, odd)] {
         site.run_with(&["user", "add", user, "--password-stdin"], password).ok();
     }
     site.ok(&["set", "/users/amy@example.org/quota/bytes", "1048576"]);
@@ -82,10 +84,7 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
         |args: &[&str]| run(site.program("doveadm", &["-c", "dovecot.conf"]).args(args), b"").ok();
     assert_has(&doveadm(&["quota", "get", "-u", "amy@example.org"]), &["1024"]);
     assert_eq!(doveadm(&["user", "*"]), "amy@example.org\nélodie@example.org");
-    assert_has(
-        &fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{ODD_PASSWORD}")).ok(),
-        &["INBOX"],
-    );
+    assert_has(&fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{odd}")).ok(), &["INBOX"]);
 
     let amy = auth("amy@example.org", "secret");
     for port in [mail.port(87), mail.port(88)] {
@@ -101,9 +100,9 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
             ],
             ["250", "250", "553", "554"]
         );
-        assert_eq!(submit(&auth(elodie, ODD_PASSWORD), "amy"), "553");
+        assert_eq!(submit(&auth(elodie, odd), "amy"), "553");
         assert_eq!(
-            [smtp(port, &[&auth(elodie, ODD_PASSWORD)]), smtp(port, &[&auth(elodie, "wrong")])],
+            [smtp(port, &[&auth(elodie, odd)]), smtp(port, &[&auth(elodie, "wrong")])],
             ["235", "535"]
         );
     }
@@ -136,7 +135,7 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
     );
 
     site.ok(&["user", "disable", elodie]);
-    assert_eq!(fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{ODD_PASSWORD}")).status, 67);
+    assert_eq!(fetch("imap://127.0.0.1:IMAP/", &format!("{elodie}:{odd}")).status, 67);
     database.stop();
     wait_until("the lease runs out", || smtp(mail.port(25), &[from, &to("nobody")]) != "550");
     assert_eq!(smtp(mail.port(25), &[from, &to("uncached")]), "451");

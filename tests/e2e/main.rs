@@ -5,6 +5,8 @@ mod accounts;
 mod cli;
 mod config;
 mod databases;
+mod docs;
+mod examples;
 mod faults;
 mod files;
 mod formats;

@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share: the real binary, and servers of their own.
 
 mod build;
+mod c;
 mod database;
 mod mail;
 mod process;

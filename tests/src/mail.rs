@@ -39,10 +39,7 @@ impl Drop for MailSystem {
         }
         self.script.signal_all(rustix::process::Signal::TERM);
         for log in ["rosterd.log", "postfix.log", "dovecot.log", "roundcube.log"] {
-            eprintln!(
-                "--- {log}\n{}",
-                std::fs::read_to_string(self.site.path(log)).unwrap_or_default()
-            );
+            crate::process::show_end(&self.site.path(log));
         }
     }
 }

@@ -132,6 +132,19 @@ impl Process {
         self.wait()
     }
 
+    /// The processor time that it has used.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        stat.rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+            .sum()
+    }
+
     /// A line of `/proc/<id>/status`, such as `VmRSS`, in KiB.
     pub fn memory(&self, line: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
@@ -154,13 +167,14 @@ impl Drop for Process {
         }
         drop(self.child.wait());
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            eprintln!(
-                "--- {}\n{}",
-                self.log.display(),
-                lines[lines.len().saturating_sub(30)..].join("\n")
-            );
+            show_end(&self.log);
         }
     }
+}
+
+/// Prints the last lines of a log, for a test that is failing.
+pub fn show_end(log: &std::path::Path) {
+    let text = String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()).into_owned();
+    let lines: Vec<_> = text.lines().collect();
+    eprintln!("--- {}\n{}", log.display(), lines[lines.len().saturating_sub(12)..].join("\n"));
 }

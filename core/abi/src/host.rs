@@ -37,8 +37,13 @@ impl Table for Log1 {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Store1 {
-    /// Reads a value without waiting: `OK`, `ABSENT`, or `WAIT` if it takes `get` to tell.
-    pub peek: unsafe extern "C" fn(host: Handle, path: Bytes, value: Sink<Bytes>) -> Status,
+    /// Reads values without waiting, in order, up to the first path for which it takes `get` to
+    /// tell. Gives how many it read.
+    pub peek: unsafe extern "C" fn(
+        host: Handle,
+        paths: Slice<Bytes>,
+        values: Sink<ROption<Bytes>>,
+    ) -> usize,
     /// One item: a value as it is, with `number` 0, or a subtree as JSON, with `number` 1.
     pub get: unsafe extern "C" fn(host: Handle, path: Bytes) -> FfiFuture<Reply>,
     /// The next children's names. A page with no items is the end.

@@ -94,6 +94,4 @@ impl Status {
     pub const MISMATCH: Self = Self(7);
     /// A counter is too low to take from.
     pub const TOO_FEW: Self = Self(8);
-    /// The answer is not at hand: make the call that waits.
-    pub const WAIT: Self = Self(9);
 }

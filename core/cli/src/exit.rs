@@ -45,11 +45,14 @@ pub fn report(ended: Ended) -> ExitCode {
     let (status, message) = match ended {
         Ok(()) | Err(Stop::OutputClosed) => return ExitCode::SUCCESS,
         Err(Stop::No(reason)) => (1, reason),
-        Err(Stop::Failed(error)) => match error.kind() {
-            ErrorKind::Invalid | ErrorKind::Denied => (2, error.to_string()),
-            ErrorKind::Unknown => (74, format!("the write's outcome is unknown: {error}")),
-            ErrorKind::Unavailable => (75, format!("unavailable: {error}")),
-        },
+        Err(Stop::Failed(error)) => {
+            let preface = match error.kind() {
+                ErrorKind::Invalid | ErrorKind::Denied => "",
+                ErrorKind::Unknown => "the write's outcome is unknown: ",
+                ErrorKind::Unavailable => "unavailable: ",
+            };
+            (error.kind().exit_status(), format!("{preface}{error}"))
+        }
     };
     log::error!("{message}");
     status.into()

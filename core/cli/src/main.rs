@@ -50,6 +50,9 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
     let plugins =
         Plugins::new(built_in::PLUGINS, [cli.plugin_dir, config.plugin_dirs.clone()].concat());
     let open = |create| rosterd_host::open_store(&config, &plugins, create);
+    if matches!(&cli.command, Command::Read(args::Read::Get { path, .. }) if path.depth() >= 2) {
+        stay_on_this_core();
+    }
     match cli.command {
         Command::Read(read) => {
             with_store(open(Create::Never)?, async |store| read::run(read, store, out).await)
@@ -79,4 +82,13 @@ fn with_store(store: Store, command: impl AsyncFnOnce(&Store) -> Ended) -> Ended
     let ended = futures_executor::block_on(command(&store));
     store.close();
     ended
+}
+
+/// One read is a chain of short turns by three threads. To wake another core for each takes longer
+/// than the turn.
+fn stay_on_this_core() {
+    use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu());
+    _ = sched_setaffinity(None, &core);
 }

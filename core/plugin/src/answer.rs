@@ -57,6 +57,17 @@ pub enum ErrorKind {
     Unknown,
 }
 
+impl ErrorKind {
+    /// The number for it in a command's exit status and in the C API.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Invalid | Self::Denied => 2,
+            Self::Unknown => 74,
+            Self::Unavailable => 75,
+        }
+    }
+}
+
 /// Why there is no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

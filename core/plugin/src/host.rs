@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use abi_stable::std_types::ROption;
-use rosterd_abi::{self as abi, Bytes, Handle, Sink, Slice, Status, host::Store1};
+use rosterd_abi::{self as abi, Bytes, Handle, Sink, Slice, host::Store1};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -59,13 +59,33 @@ impl Host {
     /// Hands a value to `read` if that needs no wait and no copy. If it does, or the path has
     /// children, the result is none: ask [`Host::get`].
     pub fn peek(&self, path: &Path, mut read: impl FnMut(&[u8])) -> Option<Lookup<()>> {
-        // SAFETY: the host lends the value for the time of this call.
-        let mut receive = |value: Bytes| read(unsafe { value.read() });
+        let mut peeked = None;
+        self.peek_all([path.as_str().as_bytes()], |value| {
+            peeked = Some(value.map(&mut read).into())
+        });
+        peeked
+    }
+
+    /// Peeks at up to 16 JSON Pointers in order, and hands each value, or none for an absent one,
+    /// to `read`. It stops at the first that takes [`Host::get`] to tell, and gives how many it
+    /// read. This is quicker than one at a time, since their waits for memory overlap.
+    pub fn peek_all<'a>(
+        &self,
+        pointers: impl IntoIterator<Item = &'a [u8]>,
+        mut read: impl FnMut(Option<&[u8]>),
+    ) -> usize {
+        let mut lent = [Bytes::EMPTY; 16];
+        let count = lent
+            .iter_mut()
+            .zip(pointers)
+            .map(|(lent, pointer)| *lent = Bytes::new(pointer))
+            .count();
+        // SAFETY: the host lends each value for the time of this call.
+        let mut receive =
+            |value: ROption<Bytes>| read(value.into_option().map(|value| unsafe { value.read() }));
         // SAFETY: the context is the host's own, and the arguments outlive the call.
-        match unsafe { (self.store.peek)(self.context, lend(path), Sink::new(&mut receive)) } {
-            Status::OK => Some(Lookup::Found(())),
-            Status::ABSENT => Some(Lookup::Absent),
-            _ => None,
+        unsafe {
+            (self.store.peek)(self.context, Slice::new(&lent[..count]), Sink::new(&mut receive))
         }
     }
 

@@ -51,10 +51,14 @@ impl Store {
         let news = watch::channel();
         let mount = |options| Mount::new(options, journals.as_deref(), news.clone());
         let all = mounts.into_iter().map(mount).collect::<Result<Vec<_>>>()?;
-        if journals.is_some() {
-            all.iter().try_for_each(Mount::follow)?;
-        }
-        Ok(Self { mounts: Arc::new(Mounts { all, news }), access: Access::FULL })
+        let store = Self { mounts: Arc::new(Mounts { all, news }), access: Access::FULL };
+        journals.map_or(Ok(()), |_| store.follow())?;
+        Ok(store)
+    }
+
+    /// Follows the other instances' changes from now on, so that the cache can be trusted.
+    pub fn follow(&self) -> Result<()> {
+        self.mounts.all.iter().try_for_each(Mount::follow)
     }
 
     /// The same store under other rules.

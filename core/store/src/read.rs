@@ -50,10 +50,34 @@ impl Store {
     /// Hands the value at `path` to `read` if the cache has the answer. If it takes [`Store::get`]
     /// to tell, or the path has children, the result is none.
     pub fn peek(&self, path: &Path, read: impl FnOnce(&[u8])) -> Option<Lookup<()>> {
-        let key = path.key().filter(|_| !self.access.hides(path))?;
-        match self.mount(key.collection()).ok()?.node_at_hand(&key, path, Tick::now())? {
+        let (mount, key) = self.place(path)?;
+        match mount.node_at_hand(&key, path, Tick::now())? {
             Some(node) => node.value().map(read).map(Lookup::Found),
             None => Some(Lookup::Absent),
+        }
+    }
+
+    fn place(&self, path: &Path) -> Option<(&Mount, Key)> {
+        let key = path.key().filter(|_| !self.access.hides(path))?;
+        Some((self.mount(key.collection()).ok()?, key))
+    }
+
+    /// Peeks at each path in turn, up to the first that has no answer. An absent one is none.
+    pub fn peek_all(&self, paths: impl Iterator<Item = Path>, mut read: impl FnMut(Option<&[u8]>)) {
+        let (now, mut places) = (Tick::now(), Vec::with_capacity(16));
+        places.extend(paths.map_while(|path| Some((self.place(&path)?, path))));
+        if places.len() > 1 {
+            places.iter().for_each(|((mount, key), _)| mount.cache.prefetch(key));
+        }
+        for ((mount, key), path) in &places {
+            match mount
+                .node_at_hand(key, path, now)
+                .as_ref()
+                .map(|node| node.as_ref().map(Packed::value))
+            {
+                None | Some(Some(None)) => break,
+                Some(value) => read(value.flatten()),
+            }
         }
     }
 

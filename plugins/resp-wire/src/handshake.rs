@@ -20,6 +20,10 @@ pub struct Peer {
 }
 
 impl Peer {
+    pub fn has_passed(&self) -> bool {
+        self.authenticated
+    }
+
     /// The bytes that this client's next request may have.
     pub fn request_limit(&self) -> usize {
         if self.authenticated { request::MAX_SIZE } else { request::MAX_LINE }

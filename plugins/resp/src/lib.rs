@@ -43,6 +43,8 @@ pub struct Connection {
 #[derive(Default)]
 struct Client {
     peer: Peer,
+    /// At most one of these two has replies owed.
+    gets: read::Gets,
     owed: write::Owed,
     /// The writes since `MULTI`.
     transaction: Option<write::Transaction>,
@@ -67,11 +69,19 @@ impl Protocol for Resp {
     }
 
     fn overlaps(&self, connection: &Connection, request: &[u8]) -> bool {
-        connection.client.owed.can_take(&connection.framer.args(request))
+        let (args, Client { gets, owed, .. }) =
+            (connection.framer.args(request), &connection.client);
+        if gets.is_empty() { owed.can_take(&args) } else { gets.can_take(&args) }
     }
 
     async fn answer(&self, connection: &mut Connection, request: &[u8], out: &mut Vec<u8>) -> Flow {
         let (args, client) = (connection.framer.args(request), &mut connection.client);
+        if let Some(pointer) = read::Gets::pointer(&args)
+            .filter(|_| client.peer.has_passed() && client.transaction.is_none())
+        {
+            client.gets.push(pointer);
+            return Flow::Continue;
+        }
         let mut reply = Reply::new(out, client.peer.resp3);
         if let Some(flow) = reply.if_no_command(&args) {
             return flow;
@@ -84,8 +94,13 @@ impl Protocol for Resp {
         Flow::Continue
     }
 
-    async fn settle(&self, connection: &mut Connection, out: &mut Vec<u8>) {
-        connection.client.owed.settle(&mut Reply::new(out, connection.client.peer.resp3)).await;
+    async fn settle(&self, Connection { client, .. }: &mut Connection, out: &mut Vec<u8>) {
+        let reply = &mut Reply::new(out, client.peer.resp3);
+        if client.gets.is_empty() {
+            client.owed.settle(reply).await
+        } else {
+            self.settle_gets(&mut client.gets, reply).await
+        }
     }
 
     fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
@@ -122,7 +137,6 @@ impl Resp {
             _ if client.transaction.is_some() => {
                 Err(Error::invalid("only writes can stand between MULTI and EXEC"))
             }
-            b"GET" if self.get_cached(args, reply) => Ok(()),
             // Boxed, so that the state of the commands that wait is not carried by every request.
             _ => Box::pin(self.run_slow(name, args, client, reply)).await,
         }
@@ -136,7 +150,7 @@ impl Resp {
         reply: &mut Reply<'_>,
     ) -> Result<()> {
         match name {
-            b"GET" => self.get(args, reply).await,
+            b"GET" => Err(args.wrong_number()),
             b"MGET" => self.mget(args, reply).await,
             b"EXISTS" => self.exists(args, reply).await,
             b"TYPE" => self.kind(args, reply).await,

@@ -1,6 +1,6 @@
 //! The commands that read.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use rosterd_plugin::{Error, Lookup, Node, Path, Pattern, Result, json, limits};
 use rosterd_resp_wire::{Args, Reply, number};
 
@@ -13,15 +13,66 @@ fn too_large() -> Error {
     Error::invalid(format!("the reply would be over the limit of {} MiB", limits::FILE_STORE >> 20))
 }
 
+/// The paths of the `GET`s in a pipeline whose replies are owed.
+#[derive(Default)]
+pub struct Gets {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Gets {
+    /// The path, if the request is a well-formed `GET`.
+    pub fn pointer<'a>(args: &Args<'a>) -> Option<&'a [u8]> {
+        args.rest()
+            .next()
+            .filter(|_| args.rest().len() == 1 && args.name().eq_ignore_ascii_case(b"GET"))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    pub fn can_take(&self, args: &Args) -> bool {
+        self.ends.len() < 16 && Self::pointer(args).is_some()
+    }
+
+    pub fn push(&mut self, pointer: &[u8]) {
+        self.bytes.extend_from_slice(pointer);
+        self.ends.push(self.bytes.len());
+    }
+
+    fn pointers(&self) -> impl Iterator<Item = &[u8]> {
+        self.ends
+            .iter()
+            .scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
+    }
+}
+
 impl Resp {
-    /// Answers a `GET` that needs no wait, and says whether it did.
-    pub(crate) fn get_cached(&self, args: &Args, reply: &mut Reply) -> bool {
-        let Ok(path) = args.exactly().and_then(|[path]| Path::parse(path)) else { return false };
-        let peeked = self.host.peek(&path, |value| reply.bulk(value));
-        if peeked == Some(Lookup::Absent) {
-            reply.nil();
+    /// Answers the `GET`s that wait: from the cache as far as it goes, and the rest all at once.
+    pub(crate) async fn settle_gets(&self, gets: &mut Gets, reply: &mut Reply<'_>) {
+        let cached = self.host.peek_all(gets.pointers(), |value| reply.bulk_or_nil(value));
+        if cached < gets.ends.len() {
+            let read = async |pointer| {
+                let path = Path::parse(pointer)?;
+                Ok((self.node(path.clone()).await?, path))
+            };
+            let mut reads = Vec::new();
+            for pointer in gets.pointers().skip(cached) {
+                reads.push(read(pointer));
+            }
+            for answer in Box::pin(join_all(reads)).await {
+                match answer.as_ref().map(|(node, path)| (node.as_ref().map(Node::value), path)) {
+                    Ok((Some(None), path)) => reply
+                        .refusal(&format!("WRONGTYPE {path} has fields: read it with TREE.GET")),
+                    Ok((value, _)) => reply.bulk_or_nil(value.flatten()),
+                    Err(error) => reply.error(error),
+                }
+            }
         }
-        peeked.is_some()
+        gets.ends.clear();
+        gets.bytes.clear();
+        gets.bytes.shrink_to(4096);
     }
 
     /// The node at a path; a collection, which has no value, is not read.
@@ -31,18 +82,6 @@ impl Resp {
         }
         let names = self.host.list(&path, "", 1).await?.found();
         Ok(names.map(|_| Node::list([Node::EMPTY])))
-    }
-
-    pub(crate) async fn get(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
-        let [path] = args.exactly()?;
-        let path = Path::parse(path)?;
-        match self.node(path.clone()).await?.as_ref().map(Node::value) {
-            Some(None) => {
-                reply.refusal(&format!("WRONGTYPE {path} has fields: read it with TREE.GET"))
-            }
-            value => reply.bulk_or_nil(value.flatten()),
-        }
-        Ok(())
     }
 
     pub(crate) async fn mget(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {

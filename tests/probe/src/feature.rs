@@ -39,6 +39,24 @@ impl Probe {
             ),
             "sum" => host.sum(&path.into()).await?.to_string(),
             "settings" => format!("{:?}", host.settings::<Plan>().await?),
+            "repeat" => {
+                let mut bytes = 0;
+                for _ in 0..number {
+                    if host
+                        .peek(&Path::parse(path.as_str())?, |value| bytes += value.len())
+                        .is_none()
+                    {
+                        bytes += host
+                            .get(&path)
+                            .await?
+                            .found()
+                            .unwrap_or_default()
+                            .value()
+                            .map_or(0, <[u8]>::len);
+                    }
+                }
+                bytes.to_string()
+            }
             "echo" => {
                 let mut watch = host.watch(&path).await?;
                 host.put(path, rest).await?;

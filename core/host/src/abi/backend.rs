@@ -14,12 +14,14 @@ use rosterd_plugin::{
     backend::{Change, Changes, Cursor, Edit, Edits, Open, Record, Revision, Snapshot},
     export::{convert, guard},
 };
-use rosterd_store::Signal;
+
+use super::signals::Registered;
 
 /// A store that a plugin has open.
 pub struct Foreign {
     table: &'static Backend1,
     store: Handle,
+    _signal: Registered,
 }
 
 /// Makes one call. The statuses in `expected` are not errors.
@@ -62,25 +64,25 @@ fn whole(snapshot: Snapshot, keys: &[Key]) -> Result<Snapshot> {
 
 impl Foreign {
     pub fn connect(table: &'static Backend1, options: &Open, deadline: Instant) -> Answer<Self> {
-        unsafe extern "C" fn signal(context: Handle) {
-            // SAFETY: the context is the `Signal` below, which is never freed.
-            unsafe { context.get::<Signal>()() }
-        }
+        let signal = Registered::register(&options.signal);
         let open = raw::Open {
             host: super::BACKEND_HOST,
             url: Bytes::text(&options.url),
             folder: Bytes::new(options.folder.as_os_str().as_bytes()),
             create: options.create,
-            signal,
-            // Leaked: a backend's thread may signal at any time, even after a failed open.
-            signal_context: Handle::new::<Signal>(options.signal.clone()),
+            signal: Registered::call,
+            signal_context: signal.context(),
         };
         let mut store = Handle::NULL;
         // SAFETY: the table's contract.
         let status = call(deadline, &[Status::ABSENT], |call| unsafe {
             (table.open)(call, &open, &mut store)
         })?;
-        Ok(if status == Status::OK { Lookup::Found(Self { table, store }) } else { Lookup::Absent })
+        Ok(if status == Status::OK {
+            Lookup::Found(Self { table, store, _signal: signal })
+        } else {
+            Lookup::Absent
+        })
     }
 }
 

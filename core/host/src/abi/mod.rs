@@ -5,6 +5,7 @@ mod accounts;
 pub mod backend;
 pub mod protocol;
 pub mod service;
+mod signals;
 mod store;
 
 use std::{net::SocketAddr, os::unix::ffi::OsStrExt, path::Path};

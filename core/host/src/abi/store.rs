@@ -46,15 +46,22 @@ pub(super) fn found<T>(lookup: Lookup<T>, reply: impl FnOnce(T) -> Reply) -> Rep
     lookup.found().map_or_else(|| convert::bare(Status::ABSENT), reply)
 }
 
-unsafe extern "C" fn peek(host: Handle, path: Bytes, value: Sink<Bytes>) -> Status {
+unsafe extern "C" fn peek(
+    host: Handle,
+    paths: Slice<Bytes>,
+    values: Sink<ROption<Bytes>>,
+) -> usize {
+    let mut count = 0;
     // SAFETY: the table's contract.
-    match guard(|| unsafe {
-        Ok(store(host).peek(&Path::parse(path.read())?, |found| value.put(Bytes::new(found))))
-    }) {
-        Ok(Some(Lookup::Found(()))) => Status::OK,
-        Ok(Some(Lookup::Absent)) => Status::ABSENT,
-        _ => Status::WAIT,
-    }
+    _ = guard(|| unsafe {
+        let paths = paths.read().iter().map_while(|path| Path::parse(path.read()).ok());
+        store(host).peek_all(paths, |value| {
+            values.put(value.map(Bytes::new).into());
+            count += 1;
+        });
+        Ok(())
+    });
+    count
 }
 
 unsafe extern "C" fn get(host: Handle, path: Bytes) -> FfiFuture<Reply> {

@@ -68,6 +68,11 @@ impl Cache {
         self.shelf.get(key)
     }
 
+    /// Says that a record is about to be read.
+    pub fn prefetch(&self, key: &Key) {
+        self.shelf.prefetch(key);
+    }
+
     /// Whether it is less than half full.
     pub fn has_room(&self) -> bool {
         !self.shelf.is_crowded()

@@ -123,6 +123,11 @@ impl Shelf {
         }
     }
 
+    pub fn prefetch(&self, key: &Key) {
+        let (shard, hash) = self.table.shard(key);
+        shard.read().iter_hash(hash).next().inspect(|sleeve| sleeve.prefetch());
+    }
+
     pub fn is_crowded(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }

@@ -52,9 +52,19 @@ impl Sleeve {
         (collection, name)
     }
 
+    /// Asks for the first cache lines all at once, before anything depends on them.
+    #[allow(unsafe_code)]
+    pub fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        for line in self.0.chunks(64).take(8).chain(self.0.rchunks(1).take(1)) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has this instruction, and it only hints.
+            unsafe { _mm_prefetch(line.as_ptr().cast(), _MM_HINT_T0) }
+        }
+    }
+
     pub fn is_for(&self, key: &Key) -> bool {
-        // Asks for the record's first cache lines all at once, before anything depends on them.
-        std::hint::black_box(self.0.iter().step_by(64).take(8).fold(0, |all, byte| all | byte));
+        self.prefetch();
         self.names() == (key.collection().as_bytes(), key.name().as_bytes())
     }
 

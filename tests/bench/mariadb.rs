@@ -1,0 +1,197 @@
+//! rosterd on MariaDB, beside MariaDB itself and Redis.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use mysql::{Conn, OptsBuilder, prelude::Queryable};
+use rosterd_tests::{Client, Database, Engine, Server, Site};
+
+use crate::{
+    accounts::{self, USERS, hash, home, name, random_user},
+    measure::{Unit, closed_loop, compare, redis_benchmark, report, time},
+};
+
+/// A MariaDB at its default durability, with room for all the data in memory.
+pub fn database() -> Database {
+    Database::new(Engine::MariaDb, &["--innodb-buffer-pool-size=1G"])
+}
+
+pub fn connect(database: &Database) -> Conn {
+    let socket = database.site.path("mysql.sock");
+    Conn::new(OptsBuilder::new().socket(socket.to_str()).user(Some("root")).db_name(Some("roster")))
+        .unwrap()
+}
+
+/// Loads the table `users` as an operator would have it, and gives the milliseconds that took.
+pub fn load_table(database: &Database, password: impl Fn(usize) -> String) -> f64 {
+    let rows = (0..USERS).map(|user| {
+        format!(
+            "{}\t{}\t{}\t5000\t5000\t1073741824\t{user}\n",
+            name(user),
+            password(user),
+            home(user)
+        )
+    });
+    let file = database.site.write("users.tsv", rows.collect::<String>());
+    database.sql(
+        "DROP TABLE IF EXISTS users; CREATE TABLE users (name VARCHAR(255) PRIMARY KEY, password VARCHAR(255), \
+         home VARCHAR(255), uid INT, gid INT, quota BIGINT, credits BIGINT)",
+    );
+    time(|| drop(database.sql(&format!("LOAD DATA INFILE '{}' INTO TABLE users", file.display()))))
+}
+
+/// Clients that each run one prepared statement again and again.
+fn sql_rate(database: &Database, sql: &str, parameters: impl Fn() -> Vec<String> + Sync) -> f64 {
+    closed_loop(usize::MAX, || {
+        let mut connection = connect(database);
+        let (statement, parameters) = (connection.prep(sql).unwrap(), &parameters);
+        move |_| {
+            let row: Option<String> = connection.exec_first(&statement, parameters()).unwrap();
+            assert!(row.is_some() || connection.affected_rows() == 1);
+        }
+    })
+}
+
+fn resp_rate(server: &Server, most: usize, work: impl Fn(&mut Client, usize) + Sync) -> f64 {
+    closed_loop(most, || {
+        let (mut client, work) = (server.client(), &work);
+        move |turn| work(&mut client, turn)
+    })
+}
+
+fn get_home(client: &mut Client, user: usize) {
+    assert_eq!(client.ask(&["GET", &format!("/users/{}/home", name(user))]), home(user));
+}
+
+pub fn beside_mariadb() {
+    let database = database();
+    let site = accounts::site(&database.socket_url());
+    let import = || {
+        database.sql("TRUNCATE rosterd_records");
+        time(|| drop(site.ok(&["import", "users.jsonl"])))
+    };
+    compare("`import` into MariaDB", "`LOAD DATA`", "≤ 3", Unit::Milliseconds, import, || {
+        load_table(&database, hash)
+    });
+
+    let select = || {
+        sql_rate(&database, "SELECT home FROM users WHERE name = ?", || vec![name(random_user())])
+    };
+    // Each user once, on a new server whose cache is too small to be warmed.
+    let uncached = || {
+        resp_rate(&site.serve_mounted("cold", "cache_size: 1MiB"), USERS, |client, turn| {
+            get_home(client, turn * 7919 % USERS)
+        })
+    };
+    compare("uncached `GET` on MariaDB", "`SELECT`", "≥ 1", Unit::PerSecond, uncached, select);
+    let server = site.serve("a");
+    (0..4).for_each(|_| _ = resp_rate(&server, USERS, get_home));
+    let cached = || resp_rate(&server, usize::MAX, |client, _| get_home(client, random_user()));
+    compare("cached `GET` on MariaDB", "`SELECT`", "≥ 3", Unit::PerSecond, cached, select);
+
+    let counter = format!("/users/{}/credits/global", name(1));
+    let add = || {
+        resp_rate(&server, usize::MAX, |client, _| {
+            _ = client.ask(&["INCR", &counter]).parse::<i64>().unwrap()
+        })
+    };
+    let update = || {
+        sql_rate(&database, "UPDATE users SET credits = credits + 1 WHERE name = ?", || {
+            vec![name(1)]
+        })
+    };
+    compare("one hot durable counter", "`UPDATE`", "≥ 4", Unit::PerSecond, add, update);
+    let _redis = accounts::start_redis(&site, "--appendonly yes --appendfsync always");
+    let rate = |socket| redis_benchmark(&site, socket, &format!("-n 50000 INCRBY {counter} 1"));
+    compare(
+        "one hot durable counter",
+        "Redis, `appendfsync always`",
+        "≥ 1",
+        Unit::PerSecond,
+        || rate("a.sock"),
+        || rate("redis.sock"),
+    );
+
+    let set = || resp_rate(&server, usize::MAX, |client, _| accounts::set_home(client));
+    let update = || {
+        sql_rate(&database, "UPDATE users SET home = ? WHERE name = ?", || {
+            vec![home(fastrand::usize(..1 << 39)), name(random_user())]
+        })
+    };
+    compare("durable `SET` on MariaDB", "`UPDATE`", "≥ 1", Unit::PerSecond, set, update);
+}
+
+/// The time from a write's return on one server until another serves it, while all ten write.
+fn lags(servers: &[Server]) -> Vec<f64> {
+    let ended = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for server in servers {
+            let (mut client, ended) = (server.client(), &ended);
+            scope.spawn(move || {
+                while !ended.load(Ordering::Relaxed) {
+                    accounts::set_home(&mut client)
+                }
+            });
+        }
+        let probe = |from: usize| {
+            let (mut writer, mut reader) =
+                (servers[from].client(), servers[(from + 3) % servers.len()].client());
+            let path = format!("/probes/{from}");
+            let lag = |round: u32| {
+                std::thread::sleep(Duration::from_millis(fastrand::u64(..50)));
+                assert_eq!(writer.ask(&["SET", &path, &round.to_string()]), "OK");
+                time(|| {
+                    while reader.ask(&["GET", &path]) != round.to_string() {
+                        std::thread::sleep(Duration::from_millis(1))
+                    }
+                })
+            };
+            (0..50).map(lag).collect::<Vec<_>>()
+        };
+        let probes: Vec<_> =
+            (0..servers.len()).map(|from| scope.spawn(move || probe(from))).collect();
+        let lags = probes.into_iter().flat_map(|probe| probe.join().unwrap()).collect();
+        ended.store(true, Ordering::Relaxed);
+        lags
+    })
+}
+
+pub fn many_servers() {
+    let database = database();
+    let site: Site = accounts::site(&database.socket_url());
+    let mut servers: Vec<_> = (0..10).map(|n| site.serve(&format!("s{n}"))).collect();
+    let status = |name| {
+        database
+            .sql(&format!("SHOW GLOBAL STATUS LIKE '{name}'"))
+            .split('\t')
+            .nth(1)
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    let (commits, began) = (status("Com_commit"), Instant::now());
+    let mut lags = lags(&servers);
+    lags.sort_by(f64::total_cmp);
+    let commits = (status("Com_commit") - commits) / began.elapsed().as_secs_f64();
+    report(
+        &format!("sync lag at p99, 10 servers making {commits:.0} commits/s"),
+        format!("{:.0} ms", lags[lags.len() * 99 / 100]),
+        "≤ 100 ms",
+    );
+
+    servers.extend((10..50).map(|n| site.serve(&format!("s{n}"))));
+    let (queries, ticks) = (status("Questions"), database.process().cpu_seconds());
+    std::thread::sleep(Duration::from_secs(5));
+    let (queries, core) =
+        ((status("Questions") - queries) / 5.0, (database.process().cpu_seconds() - ticks) * 20.0);
+    report(
+        "MariaDB's load from 50 idle servers",
+        format!(
+            "{queries:.0} queries/s, {core:.0}% of a core, {} connections",
+            status("Threads_connected") - 1.0
+        ),
+        "",
+    );
+}
