@@ -16,7 +16,6 @@ rosterd=${ROSTERD:-rosterd}
 PATH=$PATH:/usr/sbin
 random() { od -An -N"$1" -tx1 /dev/urandom | tr -d " \n"; }
 API_TOKEN=$(random 16)
-export API_TOKEN
 
 fill() {
     sed "s|@DIR@|$dir|g; s|@PORT@|$port|g; s|@KEY@|$(random 12)|; s|change-me|$API_TOKEN|; s|127.0.0.1:8425|127.0.0.1:${port}01|" "$1" >"$2"
@@ -38,7 +37,7 @@ postfix -c "$dir/postfix" check
 
 started=
 trap 'kill $started; wait; exit' INT TERM
-"$rosterd" --config rosterd.yaml serve 2>rosterd.log &
+API_TOKEN=$API_TOKEN "$rosterd" --config rosterd.yaml serve 2>rosterd.log &
 started=$!
 until grep -q 'INFO ready' rosterd.log; do
     kill -0 $! || { cat rosterd.log >&2 && exit 1; }

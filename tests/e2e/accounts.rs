@@ -215,9 +215,8 @@ fn rules_and_group_defaults_decide_a_login() {
         .iter()
         .enumerate()
         .map(|(n, (fields, _))| format!(r#""u{n}": {{"password": "{OLD}", {fields}}}"#));
-    let others = format!(
-        r#""heir": {{"groups": "on"}}, "clear": {{"password": "old"}}, "echo": {{"password": "{{X}}old"}}"#
-    );
+    let others =
+        r#""heir": {"groups": "on"}, "clear": {"password": "old"}, "echo": {"password": "{X}old"}"#;
     site.ok(&[
         "set",
         "/users",
@@ -277,7 +276,8 @@ fn guessing_is_throttled_but_locks_out_no_familiar_address() {
     ["amy", "bob"].iter().for_each(|name| user(&site, name, ""));
     let doors = Doors::open(&site, "a", "");
     assert_eq!(doors.from("192.0.2.1", "imap", "amy", "old"), Yes);
-    for name in ["amy", "nobody"] {
+    user(&site, "off", r#", "disabled": true"#);
+    for name in ["amy", "off", "nobody"] {
         let guesses: Vec<_> = (0..12)
             .map(|n| doors.from(&format!("198.51.100.{n}"), "imap", name, &format!("guess{n}")))
             .collect();

@@ -76,6 +76,9 @@ fn set_can_be_conditional_and_mv_overwrites_nothing() {
     site.run(&["mv", "/users/john", "/users/amy"]).fails(2, &["/users/amy exists"]);
     site.run(&["mv", "/users/john", "/users/john/old"]).fails(2, &["lies in"]);
     site.ok(&["mv", "/users/john", "/users/jack"]);
+    site.ok(&["set", "/taken/x", "1"]);
+    site.run(&["mv", "/users", "/taken"]).fails(2, &["/taken exists"]);
+    site.ok(&["del", "/taken"]);
     site.ok(&["mv", "/users", "/former"]);
     assert_eq!(
         site.ok(&["get", "/", "--json"]),
@@ -117,6 +120,7 @@ fn bad_input_is_named_and_creates_no_store() {
     site.run(&["--store", "oracle:x", "get", "/users/john"])
         .fails(2, &["no plugin called \"oracle\""]);
     site.run(&["get", "/users/john"]).fails(75, &["sqlite:roster.db", "does not exist"]);
+    site.run(&["take", "/users/john/n", "1"]).fails(75, &["does not exist"]);
     assert!(!site.path("roster.db").exists());
 }
 

@@ -152,3 +152,18 @@ fn each_collection_goes_to_its_mount_and_no_write_spans_two() {
     assert_eq!(site.ok(&["--config", "a.yaml", "ls", "/"]), "config\nusers");
     assert_eq!(site.ok(&["--store", "sqlite:site.db", "ls", "/"]), "config");
 }
+
+#[test]
+fn a_journal_waits_while_its_records_are_on_another_mount() {
+    let site = Site::default();
+    site.ok(&["set", "/users/john/n", "1"]);
+    assert_eq!(site.serve_mounted("a", "flush_every: 1h").ask(&["INCR", "/users/john/n"]), "2");
+    let mut moved = site.serve_config(
+        "a",
+        "mounts: {/: 'sqlite:other.db', /users: 'sqlite:roster.db'}\nplugins: []",
+    );
+    moved.await_log("/users/john is on another mount now");
+    moved.stop();
+    assert!(!site.path("rosterd.sock").exists());
+    assert_eq!(site.serve("a").ask(&["GET", "/users/john/n"]), "2");
+}

@@ -41,7 +41,8 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
     // Dovecot itself refuses a password with a tab.
     let odd = &*ODD_PASSWORD.replace('\t', " ");
     site.ok(&["set", "/domains/example.org", ""]);
-    site.ok(&["set", "/aliases/sales@example.org/to/-", "amy@example.org"]);
+    site.ok(&["set", "/aliases/sales@example.org/to/-", "amy+sales@example.org"]);
+    site.ok(&["set", "/aliases/info@example.org/to/-", "amy@example.org"]);
     for (user, password) in [("amy@example.org", "secret"), (elodie, odd)] {
         site.run_with(&["user", "add", user, "--password-stdin"], password).ok();
     }
@@ -94,7 +95,7 @@ fn a_mail_system_runs_on_rosterd_and_bounces_nothing_in_an_outage() {
         assert_eq!(
             [
                 submit(&amy, "amy"),
-                submit(&amy, "sales"),
+                submit(&amy, "info"),
                 submit(&amy, "other"),
                 submit("NOOP", "other")
             ],

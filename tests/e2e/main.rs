@@ -13,6 +13,7 @@ mod formats;
 mod http;
 mod mail;
 mod maps;
+mod operations;
 mod plugins;
 mod resp;
 mod sessions;

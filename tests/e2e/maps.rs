@@ -10,11 +10,11 @@ use crate::{
 fn mail_domain() -> (Site, Doors) {
     let site = Site::default();
     for (collection, records) in [
-        ("/domains", r#"{"example.org": {"transport": "lmtp:[192.0.2.9]:24"}, "example.net": ""}"#.into()),
+        ("/domains", r#"{"example.org": {"transport": "lmtp:[192.0.2.9]:24"}, "example.net": {"local": "yes"}}"#.into()),
         ("/groups", r#"{"far": {"transport": "lmtp:[192.0.2.2]:24"}}"#.into()),
         ("/users", format!(r#"{{"amy@example.org": {{"password": "{OLD}", "groups": ["far"]}}, "a b@example.org": "",
             "off@example.org": {{"disabled": true}}, "bad@example.org": {{"transport": "x\ny"}}}}"#)),
-        ("/aliases", r#"{"sales@example.org": {"to": ["amy@example.org", "bob@example.com"]}, "postmaster": {"to": "amy@example.org"},
+        ("/aliases", r#"{"sales@example.org": {"to": ["amy@example.org", "bob@example.com"]}, "postmaster": {"to": "root"},
             "@example.org": {"to": ["all@example.com"]}, "comma@example.org": {"to": ["a@example.com, b@example.com"]},
             "break@example.org": {"to": ["a@example.com\n9:NOTFOUND ,"]}, "tab@example.org": {"to": ["a@example.com\tb@example.com"]}}"#.into()),
     ] {
@@ -42,7 +42,8 @@ fn the_five_maps_resolve_tags_and_catch_alls() {
         ("aliases amy+tag@example.org", "NOTFOUND "),
         ("aliases \"a b\"@example.org", "NOTFOUND "),
         ("aliases example.org", "NOTFOUND "),
-        ("aliases postmaster@example.net", "OK amy@example.org"),
+        ("aliases postmaster@example.net", "OK root@example.net"),
+        ("aliases postmaster@example.org", "OK all@example.com"),
         ("aliases postmaster@example.com", "NOTFOUND "),
         ("aliases comma@example.org", "TEMP /aliases/comma"),
         ("aliases break@example.org", "TEMP /aliases/break"),

@@ -13,6 +13,10 @@ pub struct Postgres {
     options: PgConnectOptions,
 }
 
+/// Has a row if the database would refuse some UTF-8 text.
+const MULTIBYTE: &str = "SELECT 1 WHERE getdatabaseencoding() <> 'UTF8' \
+     AND pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) > 1";
+
 /// With no conversion, a LATIN1 database keeps the bytes of any UTF-8 text. Every statement goes by
 /// a primary key, so one plan serves it whatever its parameters and however small the table was.
 const PREPARE: &str = "SELECT set_config('client_encoding', current_setting('server_encoding'), false); \
@@ -41,6 +45,11 @@ impl Dialect for Postgres {
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {
         let mut connection = self.options.connect().await?;
+        if !connection.fetch_all(sqlx::raw_sql(MULTIBYTE)).await?.is_empty() {
+            return Err(sqlx::Error::Configuration(
+                "the database's encoding must be UTF8 or a single-byte one".into(),
+            ));
+        }
         connection.execute(PREPARE).await?;
         Ok(connection)
     }

@@ -23,6 +23,8 @@ const KEEP_CHANGES: u64 = 65_536;
 const PRUNE_EVERY: u64 = 256;
 /// The JSON in one statement, which must fit a server's packet limit.
 const STATEMENT_BYTES: usize = 2 << 20;
+const TIME_PER_RECORD: Duration = Duration::from_micros(500);
+const FREE_RECORDS: usize = 1000;
 /// `COMMIT` may take this much past the deadline, since giving up on it leaves its outcome unknown.
 const COMMIT_GRACE: Duration = Duration::from_millis(500);
 
@@ -38,6 +40,8 @@ impl<D: Dialect> Sql<D> {
         let committed = self.writers.run(&self.dialect, deadline, |link| {
             link.transaction(|link| {
                 schema::check(link.script(statements::lock::<D>())?)?;
+                // The deadline is for waiting. With the lock, a large commit gets time for its size.
+                link.deadline += TIME_PER_RECORD * keys.len().saturating_sub(FREE_RECORDS) as u32;
                 let snapshot = link.snapshot(keys)?;
                 let base = snapshot.cursor;
                 for &doubt in &doubts {

@@ -32,6 +32,8 @@ pub struct Attempt {
     pub secret: u128,
     /// Of the address; of the user and the address; of the account and the address.
     place: Option<[u128; 3]>,
+    /// Whether the rules let it in. If not, the right password makes no address familiar.
+    admitted: bool,
 }
 
 struct Memory {
@@ -86,7 +88,11 @@ impl Memory {
     }
 
     fn note_place(&mut self, attempt: &Attempt) {
-        attempt.place.into_iter().for_each(|[_, pair, _]| self.familiar.insert(pair, ()));
+        attempt
+            .place
+            .into_iter()
+            .filter(|_| attempt.admitted)
+            .for_each(|[_, pair, _]| self.familiar.insert(pair, ()));
     }
 }
 
@@ -115,7 +121,7 @@ impl Guard {
         mac.finalize().into_bytes().first_chunk().map_or(0, |half| u128::from_le_bytes(*half))
     }
 
-    pub fn attempt(&self, user: &[u8], stored: &[u8], login: &Login) -> Attempt {
+    pub fn attempt(&self, user: &[u8], stored: &[u8], login: &Login, admitted: bool) -> Attempt {
         let account = self.mac(0, &[user, stored]);
         let place = login.remote.map(|remote| {
             // Whoever has one IPv6 address has its whole /64.
@@ -126,7 +132,12 @@ impl Guard {
             let address = self.mac(1, &[&network.to_le_bytes()]);
             [address, self.mac(2, &[user, &network.to_le_bytes()]), account ^ address]
         });
-        Attempt { account, secret: self.mac(3, &[&account.to_le_bytes(), login.password]), place }
+        Attempt {
+            account,
+            secret: self.mac(3, &[&account.to_le_bytes(), login.password]),
+            place,
+            admitted,
+        }
     }
 
     /// Whether this very login has succeeded before. It is an error while guessing is throttled,

@@ -42,7 +42,7 @@ fn stage() -> Stage<Job> {
     let threads = std::thread::available_parallelism().map_or(1, Into::into);
     Stage::new(
         "hash",
-        Limits { queue: 256 * threads, batch: 1, threads, gather: false },
+        Limits { queue: 256 * threads, batch: 1, threads: (threads, threads), gather: false },
         |jobs: Vec<Job>| {
             YIELDING.with(|yielding| **yielding);
             jobs.into_iter().for_each(|job| job());
@@ -75,6 +75,8 @@ impl Hashing {
         password: &[u8],
         upgrade: Option<(Key, Vec<u8>)>,
     ) -> Result<bool> {
+        // An upgrade costs a second hash, and can wait for a quieter login.
+        let upgrade = upgrade.filter(|_| self.load().queued == 0);
         let checked = self.begin(attempt, hash.map(Arc::new), password.to_vec(), upgrade)?;
         let right = checked.await.map_err(dropped)?;
         // This notes the address of a caller that shared another's check.
@@ -128,6 +130,10 @@ impl Hashing {
         };
         self.stage.submit(Box::new(job), 1).map_err(Error::unavailable)?;
         Ok(state.checking.entry(attempt.secret).or_insert(checked.shared()).clone())
+    }
+
+    pub fn load(&self) -> rosterd_stage::Load {
+        self.stage.load()
     }
 
     pub fn close(&self) {

@@ -6,7 +6,13 @@ mod profile;
 mod recent;
 mod rules;
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use guard::Guard;
 use hashing::Hashing;
@@ -22,12 +28,17 @@ pub struct Accounts {
     store: Store,
     guard: Arc<Guard>,
     hashing: Arc<Hashing>,
+    /// One for each of [`OUTCOMES`].
+    counts: Arc<[AtomicU64; 4]>,
 }
+
+const OUTCOMES: [&str; 4] = ["remembered", "accepted", "refused", "deferred"];
 
 /// A user whose password was right, with the hash that showed it.
 struct Accepted {
     key: Key,
     stored: Vec<u8>,
+    remembered: bool,
 }
 
 impl Accounts {
@@ -38,7 +49,18 @@ impl Accounts {
             hashing: Arc::new(Hashing::new(store.clone(), Arc::clone(&guard))),
             guard,
             store,
+            counts: Arc::default(),
         })
+    }
+
+    /// The accounts of another store, with the same memory of successes and failures.
+    #[must_use]
+    pub fn on(&self, store: Store) -> Self {
+        Self {
+            hashing: Arc::new(Hashing::new(store.clone(), Arc::clone(&self.guard))),
+            store,
+            ..self.clone()
+        }
     }
 
     /// The user's name as it is stored, if the login succeeds. An unknown user, a wrong password
@@ -62,13 +84,15 @@ impl Accounts {
         Ok(self
             .credentials(user_key(user).as_ref(), Some(Origin { service, remote }))
             .await?
+            .1
             .is_ok())
     }
 
     /// Sets a new password, if the login with the old one succeeds.
     pub async fn change_password(&self, login: &Login<'_>, new: &[u8]) -> Result<bool> {
         check_new(new)?;
-        let Some(Accepted { key, stored }) = self.accept(login, Some(login.into()), false).await?
+        let Some(Accepted { key, stored, .. }) =
+            self.accept(login, Some(login.into()), false).await?
         else {
             return Ok(false);
         };
@@ -83,6 +107,12 @@ impl Accounts {
         self.hashing.hash(password).await
     }
 
+    /// How many logins have had each outcome, and what the hash stage is doing.
+    pub fn status(&self) -> (Vec<(&'static str, u64)>, rosterd_stage::Load) {
+        let counts = self.counts.iter().map(|count| count.load(Ordering::Relaxed));
+        (OUTCOMES.into_iter().zip(counts).collect(), self.hashing.load())
+    }
+
     /// Finishes the hashes in the queue, and queues the upgrades that they lead to. Blocks.
     pub fn close(&self) {
         self.hashing.close();
@@ -94,40 +124,50 @@ impl Accounts {
         origin: Option<Origin<'_>>,
         upgrade: bool,
     ) -> Result<Option<Accepted>> {
-        let key = user_key(login.user);
-        let credentials = self.credentials(key.as_ref(), origin).await?;
-        let name = key.as_ref().map_or(login.user, |key| key.name().as_bytes());
-        let attempt = self.guard.attempt(name, credentials.as_deref().unwrap_or_default(), login);
-        let verdict = match (self.guard.recall(&attempt), credentials, key) {
-            (Err(throttled), ..) => Err(throttled),
-            (Ok(true), Ok(stored), Some(key)) => Ok(Ok(Accepted { key, stored })),
-            (Ok(_), credentials, key) => {
-                let parse =
-                    |stored: Vec<u8>| Ok((Hash::parse(&stored).map_err(Refusal::Hash)?, stored));
-                match (credentials.and_then(parse), key) {
-                    (Ok((hash, stored)), Some(key)) => {
-                        let upgrade = upgrade.then(|| (key.clone(), stored.clone()));
-                        let right =
-                            self.hashing.verify(attempt, Some(hash), login.password, upgrade).await;
-                        right.map(|right| {
-                            if right {
-                                Ok(Accepted { key, stored })
-                            } else {
-                                Err(Refusal::WrongPassword)
-                            }
-                        })
-                    }
-                    (refused, _) => {
-                        let spent = self.hashing.verify(attempt, None, login.password, None).await;
-                        spent.map(|_| Err(refused.err().unwrap_or(Refusal::UnknownUser)))
-                    }
-                }
+        let verdict = self.judge(login, origin, upgrade).await;
+        let outcome = match &verdict {
+            Ok(Ok(accepted)) => usize::from(!accepted.remembered),
+            Ok(Err(refusal)) => {
+                log::warn!("login failed: {}: {refusal}", describe(login));
+                2
+            }
+            Err(error) => {
+                self.guard.note_deferred(login, error);
+                3
             }
         };
-        let verdict = verdict.inspect_err(|error| self.guard.note_deferred(login, error))?;
-        Ok(verdict
-            .inspect_err(|refusal| log::warn!("login failed: {}: {refusal}", describe(login)))
-            .ok())
+        self.counts[outcome].fetch_add(1, Ordering::Relaxed);
+        verdict.map(Result::ok)
+    }
+
+    async fn judge(
+        &self,
+        login: &Login<'_>,
+        origin: Option<Origin<'_>>,
+        upgrade: bool,
+    ) -> Result<Result<Accepted, Refusal>> {
+        let key = user_key(login.user);
+        let (stored, rules) = self.credentials(key.as_ref(), origin).await?;
+        let name = key.as_ref().map_or(login.user, |key| key.name().as_bytes());
+        // The password is checked even if a rule refuses, so that guesses count alike for everyone.
+        let attempt = self.guard.attempt(name, &stored, login, rules.is_ok());
+        let remembered = self.guard.recall(&attempt)?;
+        let mut password = Ok(());
+        if !remembered {
+            let hash = Hash::parse(&stored)
+                .inspect_err(|error| password = Err(Refusal::Hash(*error)))
+                .ok();
+            let upgrade =
+                key.clone().filter(|_| upgrade && rules.is_ok()).map(|key| (key, stored.clone()));
+            if !self.hashing.verify(attempt, hash, login.password, upgrade).await? {
+                password = password.and(Err(Refusal::WrongPassword));
+            }
+        }
+        Ok(rules.and(password).and(key.ok_or(Refusal::UnknownUser)).map(|key| Accepted {
+            key,
+            stored,
+            remembered,
+        }))
     }
 }
 

@@ -87,18 +87,18 @@ fn parse_time(text: &str) -> Result<Timestamp> {
 }
 
 impl Accounts {
-    /// The stored hash of a user whom no rule refuses. Without an origin, the rules on that pass.
+    /// A user's stored hash, and whether the rules let them in. Without an origin, the rules on that pass.
     pub(crate) async fn credentials(
         &self,
         user: Option<&Key>,
         origin: Option<Origin<'_>>,
-    ) -> Result<Result<Vec<u8>, Refusal>> {
+    ) -> Result<(Vec<u8>, Result<(), Refusal>)> {
         const FIELDS: [&str; 6] =
             ["password", "disabled", "expires", "groups", "allow_from", "services"];
-        let Some(user) = user else { return Ok(Err(Refusal::UnknownUser)) };
+        let Some(user) = user else { return Ok((Vec::new(), Err(Refusal::UnknownUser))) };
         let Some(account) = self.with_defaults(user, &FIELDS, Freshness::ForLogin).await?.found()
         else {
-            return Ok(Err(Refusal::UnknownUser));
+            return Ok((Vec::new(), Err(Refusal::UnknownUser)));
         };
         let passed = RULES.iter().try_for_each(|(field, rule)| {
             match account.get([field]).map(|node| rule(node, origin)) {
@@ -107,7 +107,6 @@ impl Accounts {
                 Some(Err(error)) => Err(Refusal::Unreadable(field, error)),
             }
         });
-        Ok(passed
-            .map(|()| account.get(["password"]).and_then(Node::value).unwrap_or_default().to_vec()))
+        Ok((account.get(["password"]).and_then(Node::value).unwrap_or_default().to_vec(), passed))
     }
 }

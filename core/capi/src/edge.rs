@@ -29,8 +29,9 @@ pub fn notice_forks() {
 
 /// Runs a call that says yes or no.
 pub fn call(body: impl FnOnce() -> Result<bool>) -> c_int {
-    let forked =
-        || Err(Error::unavailable("the store was opened before fork(): open it afterwards"));
+    let forked = || {
+        Err(Error::unavailable("a store was opened before fork(), so this process cannot use one"))
+    };
     match if FORKED.load(Ordering::Relaxed) { forked() } else { guard(body) } {
         Ok(yes) => (!yes).into(),
         Err(error) => {

@@ -41,7 +41,7 @@ fn open(out: Option<&mut *mut Rosterd>, config: impl FnOnce() -> Result<Config>)
         edge::notice_forks();
         let store = rosterd_host::open_store(
             &config,
-            &Plugins::new(BACKENDS, config.plugin_dirs.clone()),
+            &Plugins::new(BACKENDS, Vec::new()).with_folders_of(&config),
             Create::Never,
         )?;
         store.follow()?;
@@ -66,8 +66,8 @@ unsafe extern "C" fn rosterd_open_config(
     file: *const c_char,
     out: Option<&mut *mut Rosterd>,
 ) -> c_int {
-    // SAFETY: the header's contract.
     open(out, || {
+        // SAFETY: the header's contract.
         unsafe { bytes(file) }
             .map_or_else(|_| Config::find(), |file| Config::read(OsStr::from_bytes(file).as_ref()))
     })
@@ -174,8 +174,8 @@ unsafe fn count(
     step: Step,
     now: Option<&mut i64>,
 ) -> c_int {
-    // SAFETY: the caller's promise.
     call(|| {
+        // SAFETY: the caller's promise.
         Ok(unsafe { write(this, path, step) }?.map(|number| now.map(|now| *now = number)).is_some())
     })
 }
@@ -229,8 +229,8 @@ unsafe extern "C" fn rosterd_login(
 unsafe extern "C" fn rosterd_path(names: *const *const c_char, count: usize) -> *mut c_char {
     let mut path = null_mut();
     call(|| {
-        // SAFETY: the header's contract.
         let names = (0..count).map(|index| {
+            // SAFETY: the header's contract.
             if names.is_null() { Err(null()) } else { unsafe { text(*names.add(index)) } }
         });
         path = allocate(Path::new(names.collect::<Result<Vec<_>>>()?)?.as_str().as_bytes())?;

@@ -62,7 +62,7 @@ pub enum Command {
     /// List or test plugins
     #[command(subcommand)]
     Plugin(Plugin),
-    /// Run the server until SIGTERM
+    /// Run the server until SIGTERM; SIGHUP reloads the configuration
     #[command(
         after_help = "Examples:\n  rosterd serve\n  rosterd --config /etc/rosterd/rosterd.yaml serve"
     )]
@@ -70,6 +70,16 @@ pub enum Command {
     /// Check the configuration, the plugins and the stores
     #[command(after_help = "Example:\n  rosterd --config new.yaml check")]
     Check,
+    /// Show the running server's mounts, stages, listeners and logins
+    #[command(after_help = "Example:\n  rosterd status --json")]
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
     /// Print a shell's completions
     #[command(
         after_help = "Example:\n  rosterd completions bash > ~/.local/share/bash-completion/completions/rosterd"

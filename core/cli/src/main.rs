@@ -10,6 +10,7 @@ mod import;
 mod inspect;
 mod progress;
 mod read;
+mod status;
 mod user;
 
 use std::{
@@ -37,18 +38,22 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli, out: &mut Out) -> Ended {
-    if let Command::Completions { shell } = cli.command {
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), "rosterd", &mut script);
-        return Ok(out.write_all(&script)?);
+    match cli.command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rosterd", &mut script);
+            return Ok(out.write_all(&script)?);
+        }
+        Command::Man { folder } => return Ok(clap_mangen::generate_to(Cli::command(), folder)?),
+        _ => {}
     }
     let config = match (&cli.config, &cli.store) {
         (Some(file), _) => Config::read(file)?,
         (_, Some(url)) => Config::for_store(url),
         _ => Config::find()?,
     };
-    let plugins =
-        Plugins::new(built_in::PLUGINS, [cli.plugin_dir, config.plugin_dirs.clone()].concat());
+    let given = Plugins::new(built_in::PLUGINS, cli.plugin_dir);
+    let plugins = given.with_folders_of(&config);
     let open = |create| rosterd_host::open_store(&config, &plugins, create);
     if matches!(&cli.command, Command::Read(args::Read::Get { path, .. }) if path.depth() >= 2) {
         stay_on_this_core();
@@ -57,9 +62,12 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
         Command::Read(read) => {
             with_store(open(Create::Never)?, async |store| read::run(read, store, out).await)
         }
-        Command::Change(change) => with_store(open(Create::IfMissing)?, async |store| {
-            change::run(change, store, out).await
-        }),
+        Command::Change(change) => {
+            // No other change can succeed on an empty store, which running servers would then serve.
+            let creates = matches!(&change, args::Change::Set(set) if set.old.is_none());
+            let store = open(if creates { Create::IfMissing } else { Create::Never })?;
+            with_store(store, async |store| change::run(change, store, out).await)
+        }
         Command::Import(options) => {
             with_store(open(options.create())?, async |store| import::run(&options, store).await)
         }
@@ -71,9 +79,10 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
         Command::Copy(options) => copy::run(&options, &plugins),
         Command::Plugin(args::Plugin::List) => inspect::list_plugins(&plugins, out),
         Command::Plugin(args::Plugin::Test { url }) => inspect::test_backend(&plugins, &url, out),
-        Command::Serve => Ok(rosterd_host::serve(&config, &plugins)?),
+        Command::Serve => Ok(rosterd_host::serve(config, &given)?),
+        Command::Status { json } => status::run(&config, json, out),
         Command::Check => inspect::check(&config, &plugins, out),
-        Command::Completions { .. } => Ok(()),
+        Command::Completions { .. } | Command::Man { .. } => Ok(()),
     }
 }
 

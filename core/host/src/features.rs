@@ -13,7 +13,8 @@ use crate::{
     abi::{self, Context, Launch, protocol::Instance, service::Service},
     config::{Address, Feature},
     connection::Served,
-    listener::{Listener, Stream, group_id},
+    listener::Listener,
+    socket::{Stream, group_id},
 };
 
 /// A feature that has started, and is not listening yet.

@@ -7,11 +7,15 @@ mod features;
 mod listener;
 pub mod logging;
 mod plugins;
+mod running;
 mod serve;
+mod socket;
 mod state;
+mod status;
 mod stores;
 
 pub use config::Config;
 pub use plugins::{Entry, Plugin, Plugins};
 pub use serve::{check, serve};
+pub use status::ask_status;
 pub use stores::{Create, open_backend, open_store, redact};

@@ -41,6 +41,12 @@ impl Plugins {
         Self { built_in, folders }
     }
 
+    /// The same, looking in the configuration's folders after its own.
+    #[must_use]
+    pub fn with_folders_of(&self, config: &crate::Config) -> Self {
+        Self { folders: [&self.folders[..], &config.plugin_dirs].concat(), ..*self }
+    }
+
     /// The plugin called `name`.
     pub fn find(&self, name: &str) -> Result<Plugin> {
         let symbol = name.replace('-', "_");

@@ -1,27 +1,23 @@
-//! The life of a server: start, listen, and stop cleanly.
+//! The life of a server: its start, its signals, and what it tells systemd.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use rosterd_accounts::Accounts;
-use rosterd_plugin::{ErrorKind, Result};
-use rosterd_store::Store;
+use listenfd::ListenFd;
+use rosterd_plugin::Result;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::watch,
-    task::JoinSet,
+    sync::mpsc,
 };
 
-use crate::{Config, Create, Plugins, features, listener::Listener, state::State, stores};
-
-/// How long requests that are under way get to finish.
-const DRAIN: Duration = Duration::from_secs(6);
-
-/// Starts and stops each feature, on a store that is not opened for it.
-fn rehearse(config: &Config, plugins: &Plugins) -> Result<Store> {
-    let store = stores::open_store(config, plugins, Create::Never)?;
-    features::start(config, plugins, &store, &Accounts::new(store.clone())?)?;
-    Ok(store)
-}
+use crate::{
+    Config, Plugins,
+    running::{Running, rehearse},
+    socket::Socket,
+    state::State,
+    status,
+};
 
 /// Checks the configuration, the plugins and the stores, and changes nothing. Gives each store's
 /// name and whether it answers.
@@ -33,51 +29,51 @@ pub fn check(config: &Config, plugins: &Plugins) -> Result<Vec<(String, Result<(
     Ok(checked)
 }
 
-/// Serves until SIGTERM or SIGINT.
-pub fn serve(config: &Config, plugins: &Plugins) -> Result<()> {
+/// Serves until SIGTERM or SIGINT. `plugins` are without the configuration's own folders, which a
+/// reload can change.
+pub fn serve(config: Config, plugins: &Plugins) -> Result<()> {
+    // First, since it changes the environment, which is safe only while there is one thread.
+    let passed = ListenFd::from_env();
     // A mistake in the configuration should leave no store or state behind.
-    rehearse(config, plugins)?.close();
-    raise_file_limit();
+    rehearse(&config, &plugins.with_folders_of(&config))?.close();
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let state = Arc::new(State::lock(&config.state_dir)?);
-    let store = stores::open_served(config, plugins, &state)?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("socket").build()?;
-    let accounts = Accounts::new(store.clone())?;
-    let served = runtime.block_on(run(config, plugins, &store, &accounts));
+    let served = runtime.block_on(async {
+        let mut running = Running::new(config, plugins, state, Socket::inherit(passed)?)?;
+        let served = run(&mut running).await;
+        _ = sd_notify::notify(&[NotifyState::Stopping]);
+        running.stop().await;
+        served
+    });
     runtime.shutdown_background();
-    accounts.close();
-    store.close();
     served.inspect(|()| log::info!("stopped"))
 }
 
-fn raise_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
-
-async fn run(config: &Config, plugins: &Plugins, store: &Store, accounts: &Accounts) -> Result<()> {
+async fn run(running: &mut Running) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
     // With a handler, a file that reaches its size limit is an error to the writer, not the end.
-    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-    let started = features::start(config, plugins, store, accounts)?;
-    // A URL that is wrong stops the start. A store that is away, or slow to say so, does not.
-    let errors =
-        tokio::time::timeout(Duration::from_millis(500), store.polled()).await.unwrap_or_default();
-    errors.into_iter().find(|error| error.kind() == ErrorKind::Invalid).map_or(Ok(()), Err)?;
-    let (stop, mut listeners) = (watch::Sender::new(false), JoinSet::new());
-    for started in started {
-        let listener = Listener::bind(&started.feature)?;
-        log::info!("{} listens on {}", started.feature.name, listener.address());
-        listeners.spawn(started.listen(listener, stop.subscribe()));
-    }
+    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+    let (ask, mut asked) = mpsc::channel(16);
+    let _reporters = status::serve(&running.config, &ask)?;
+    running.start().await?;
     log::info!("ready");
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    _ = sd_notify::notify(&[NotifyState::Ready]);
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+            Some(reply) = asked.recv() => drop(reply.send(status::gather(running))),
+            _ = hangup.recv() => match running.reload().await {
+                Ok(()) => log::info!("reloaded the configuration"),
+                // The stores were changed, and then the features did not start on them.
+                Err(error) if running.live.is_empty() => return Err(error),
+                Err(error) => log::error!("the configuration is not reloaded: {error}"),
+            },
+        }
     }
-    stop.send_replace(true);
-    drop(tokio::time::timeout(DRAIN, listeners.join_all()).await);
-    Ok(())
 }

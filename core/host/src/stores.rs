@@ -113,7 +113,7 @@ fn connector(
         }
         let backend = opened.found().ok_or_else(|| match seen {
             true => Error::unavailable("the store is missing, and this server has used it before, so it makes no empty one"),
-            false => Error::unavailable("the store does not exist; a command that writes creates it"),
+            false => Error::unavailable("the store does not exist; `rosterd set` creates it"),
         })?;
         state.iter().filter(|_| !seen).try_for_each(|state| state.note_seen(&name))?;
         Ok(Opened {

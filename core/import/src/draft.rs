@@ -46,6 +46,13 @@ impl<'a> Draft<'a> {
         Ok(user)
     }
 
+    /// A user of a mail server, who must not come to use FTP.
+    pub fn mail_user(place: Place<'a>, name: &str) -> Result<Self> {
+        let mut user = Self::user(place, name)?;
+        user.list("services", ["imap", "pop3", "smtp", "submission", "sieve"]);
+        Ok(user)
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -13,8 +13,8 @@ use crate::{Answer, Error, Key, Result};
 
 /// A store of records. It never sees a path below a record, a counter or the cache.
 ///
-/// Calls block, come from many threads at once, and should give up as unavailable at their
-/// deadline. Other processes may have the same store open.
+/// Calls block, come from many threads at once, and should give up as unavailable if they
+/// are still waiting at their deadline. Other processes may have the same store open.
 pub trait Backend: Send + Sync + 'static {
     /// Opens a store. It is absent if it does not exist and `options.create` is not set.
     fn open(options: &Open, deadline: Instant) -> Answer<Self>

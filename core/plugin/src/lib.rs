@@ -9,6 +9,7 @@
 //! A feature reads and writes the tree through [`Host`]. Every kind logs with the `log` crate.
 
 mod accounts;
+mod address;
 mod answer;
 pub mod backend;
 #[doc(hidden)]
@@ -20,6 +21,7 @@ mod tree;
 mod write;
 
 pub use accounts::Login;
+pub use address::{default_delimiter, untagged};
 pub use answer::{Answer, Error, ErrorKind, Lookup, Result};
 pub use backend::Backend;
 pub use host::{Event, Host, Match, Matches, Watch};

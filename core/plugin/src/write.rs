@@ -56,6 +56,13 @@ pub enum Declined {
     TooFew,
 }
 
+impl Step {
+    /// Whether it only checks, and changes nothing.
+    pub fn is_condition(&self) -> bool {
+        matches!(self, Self::IfValue(_) | Self::IfNode(_) | Self::IfAbsent | Self::IfPresent)
+    }
+}
+
 impl Outcome {
     /// The last step's number, if the write was done.
     pub fn number(&self) -> Option<i64> {

@@ -1,5 +1,7 @@
 //! A stage: a bounded queue in front of a pool of threads that take work in batches.
 
+mod controller;
+
 use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -7,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use controller::Controller;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A thread that has had no work for this long ends.
@@ -21,8 +24,8 @@ pub struct Limits {
     pub queue: usize,
     /// The weight of one batch. A heavier job runs alone.
     pub batch: usize,
-    /// The most threads.
-    pub threads: usize,
+    /// The fewest and the most threads under load. A controller finds the best number between them.
+    pub threads: (usize, usize),
     /// Whether a batch costs much the same whatever its size, as a commit does. It then pays to
     /// wait a moment for the callers of the last batch to come back.
     pub gather: bool,
@@ -39,6 +42,23 @@ pub enum Refused {
     Closed(&'static str),
 }
 
+/// What a stage is doing.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Load {
+    /// Its name.
+    pub stage: &'static str,
+    /// The jobs that wait.
+    pub queued: usize,
+    /// How long the oldest has waited.
+    pub delay_seconds: f64,
+    /// The threads that it has.
+    pub threads: usize,
+    /// The jobs that it has run.
+    pub done: u64,
+    /// The jobs that it has turned away.
+    pub refused: u64,
+}
+
 /// A queue of jobs and the threads that run them. Threads start when there is work.
 pub struct Stage<J>(Arc<Shared<J>>);
 
@@ -52,7 +72,11 @@ struct Shared<J> {
 }
 
 struct State<J> {
-    queue: VecDeque<(J, usize)>,
+    /// Each job with its weight and the time that it came.
+    queue: VecDeque<(J, usize, Instant)>,
+    controller: Controller,
+    done: u64,
+    refused: u64,
     weight: usize,
     threads: usize,
     busy: usize,
@@ -72,6 +96,9 @@ impl<J: Send + 'static> Stage<J> {
     ) -> Self {
         let state = Mutex::new(State {
             queue: VecDeque::new(),
+            controller: Controller::new(limits.threads.0..=limits.threads.1, Instant::now()),
+            done: 0,
+            refused: 0,
             weight: 0,
             threads: 0,
             busy: 0,
@@ -90,13 +117,14 @@ impl<J: Send + 'static> Stage<J> {
         if state.closed {
             return Err(Refused::Closed(name));
         }
-        let rounds_ahead = state.weight / limits.batch / limits.threads;
+        let rounds_ahead = state.weight / limits.batch / state.controller.threads;
         let too_slow = state.batch_time.mul_f64(rounds_ahead as f64) > MAX_DELAY;
         if !state.queue.is_empty() && (too_slow || state.weight + weight > limits.queue) {
+            state.refused += 1;
             return Err(Refused::Overloaded(name));
         }
         let idle = state.threads - state.busy;
-        if idle * limits.batch <= state.weight && state.threads < limits.threads {
+        if idle * limits.batch <= state.weight && state.threads < state.controller.threads {
             let shared = Arc::clone(&self.0);
             match std::thread::Builder::new().name(name.into()).spawn(move || shared.work()) {
                 Ok(_) => state.threads += 1,
@@ -104,7 +132,7 @@ impl<J: Send + 'static> Stage<J> {
                 Err(_) => {}
             }
         }
-        state.queue.push_back((job, weight));
+        state.queue.push_back((job, weight, Instant::now()));
         state.weight += weight;
         let wake = state.queue.len() >= state.wanted;
         drop(state);
@@ -112,6 +140,14 @@ impl<J: Send + 'static> Stage<J> {
             self.0.work.notify_one();
         }
         Ok(())
+    }
+
+    /// What it is doing now.
+    pub fn load(&self) -> Load {
+        let state = self.0.state.lock();
+        let State { ref queue, threads, done, refused, .. } = *state;
+        let delay_seconds = queue.front().map_or(0.0, |job| job.2.elapsed().as_secs_f64());
+        Load { stage: self.0.name, queued: queue.len(), delay_seconds, threads, done, refused }
     }
 
     /// Refuses new jobs, and waits until those in the queue are done.
@@ -137,8 +173,9 @@ impl<J> Shared<J> {
 
     fn work(&self) {
         let mut state = self.state.lock();
-        loop {
+        while state.threads <= state.controller.threads {
             self.work.wait_while_for(&mut state, |s| s.queue.is_empty() && !s.closed, IDLE);
+            let came = state.queue.front().map(|job| job.2);
             let batch = state.take(self.limits.batch);
             let size = batch.len();
             if size == 0 {
@@ -152,12 +189,17 @@ impl<J> Shared<J> {
                 log::error!("a batch in the {} stage panicked", self.name);
             }
             state.busy -= 1;
-            state.batch_time = (state.batch_time * 7 + began.elapsed()) / 8;
+            let now = Instant::now();
+            state.batch_time = (state.batch_time * 7 + (now - began)) / 8;
+            state.done += size as u64;
+            state.controller.note(size as u32, began - came.unwrap_or(began), now);
             if self.limits.gather {
                 self.gather(&mut state, size);
             }
         }
         state.threads -= 1;
+        // Another thread may be asleep with jobs waiting for this one.
+        self.work.notify_one();
         self.ended.notify_all();
     }
 
@@ -174,8 +216,8 @@ impl<J> Shared<J> {
 impl<J> State<J> {
     fn take(&mut self, most: usize) -> Vec<J> {
         let (mut batch, mut total) = (Vec::new(), 0);
-        while let Some((job, weight)) =
-            self.queue.pop_front_if(|(_, weight)| batch.is_empty() || total + *weight <= most)
+        while let Some((job, weight, _)) =
+            self.queue.pop_front_if(|(_, weight, _)| batch.is_empty() || total + *weight <= most)
         {
             batch.push(job);
             total += weight;
@@ -206,7 +248,7 @@ mod tests {
     #[test]
     fn what_queues_during_one_batch_is_the_next_and_the_excess_is_refused() {
         let (stage, batches, release) =
-            held(Limits { queue: 4, batch: 3, threads: 1, gather: true });
+            held(Limits { queue: 4, batch: 3, threads: (1, 1), gather: true });
         stage.submit(0, 1).unwrap();
         assert_eq!(batches.recv().unwrap(), [0]);
         (1..=4).for_each(|job| stage.submit(job, 1).unwrap());
@@ -220,7 +262,7 @@ mod tests {
     #[test]
     fn a_panic_costs_one_batch() {
         let (stage, batches, _release) =
-            held(Limits { queue: 9, batch: 1, threads: 1, gather: false });
+            held(Limits { queue: 9, batch: 1, threads: (1, 1), gather: false });
         [13, 14].into_iter().for_each(|job| stage.submit(job, 1).unwrap());
         assert_eq!(batches.recv().unwrap(), [14]);
     }

@@ -131,6 +131,10 @@ impl Mount {
     fn each_page(&self, collection: &str, mut visit: impl FnMut(Vec<Key>) -> bool) -> Result<()> {
         let mut after = String::new();
         loop {
+            // This is background work: it waits while lookups do.
+            while self.reads.load().delay_seconds > 0.02 {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            }
             let deadline = Instant::now() + DEADLINE;
             let page =
                 self.call(deadline, |backend| backend.scan(collection, &after, PAGE, deadline))?;

@@ -14,6 +14,7 @@ mod load;
 mod mount;
 mod query;
 mod read;
+mod status;
 mod watch;
 mod write;
 
@@ -25,6 +26,7 @@ use mount::Mount;
 pub use mount::MountOptions;
 pub use read::Freshness;
 use rosterd_plugin::{Error, Result};
+pub use status::MountStatus;
 pub use watch::Watch;
 
 /// The collection in which each mount keeps the marks of counter journals.
@@ -49,7 +51,14 @@ impl Store {
     /// servers' changes. Without it, each `add` commits at once and the cache is not trusted.
     pub fn new(mounts: Vec<MountOptions>, journals: Option<PathBuf>) -> Result<Self> {
         let news = watch::channel();
-        let mount = |options| Mount::new(options, journals.as_deref(), news.clone());
+        let points: Vec<_> = mounts.iter().filter_map(|mount| mount.collection.clone()).collect();
+        if let Some(journals) = &journals {
+            counters::report_strays(
+                journals,
+                mounts.iter().map(|mount| mount.collection.as_deref()),
+            );
+        }
+        let mount = |options| Mount::new(options, journals.as_deref(), &points, news.clone());
         let all = mounts.into_iter().map(mount).collect::<Result<Vec<_>>>()?;
         let store = Self { mounts: Arc::new(Mounts { all, news }), access: Access::FULL };
         journals.map_or(Ok(()), |_| store.follow())?;

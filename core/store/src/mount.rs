@@ -58,7 +58,7 @@ impl MountOptions {
     }
 }
 
-type Scan = Box<dyn FnOnce(&Mount) + Send>;
+pub(crate) type Scan = Box<dyn FnOnce(&Mount) + Send>;
 
 pub(crate) struct Mount {
     pub collection: Option<String>,
@@ -78,7 +78,7 @@ pub(crate) struct Mount {
     pub writes: Stage<Job>,
     pub syncs: Stage<Synced>,
     /// Apart from `reads`, so that a query never holds up a lookup.
-    scans: Stage<Scan>,
+    pub scans: Stage<Scan>,
 }
 
 fn stage<J: Send + 'static>(
@@ -99,21 +99,22 @@ impl Mount {
     pub fn new(
         options: MountOptions,
         journals: Option<&Path>,
+        points: &[String],
         news: watch::Sender,
     ) -> Result<Arc<Self>> {
         let MountOptions { collection, cache_ttl, offline_logins, frozen, .. } = options;
         let counters = journals.filter(|_| !frozen);
-        let counters =
-            counters.map(|at| Counters::open(at, collection.as_deref(), options.flush_every));
+        let counters = counters
+            .map(|at| Counters::open(at, collection.as_deref(), points, options.flush_every));
         let counters = counters.transpose()?;
         let follower = Arc::new(Follower::default());
         let signalled = Arc::clone(&follower);
         let link = Link::new(options.name, options.connect, Arc::new(move || signalled.wake()));
-        let reads = Limits { queue: 65_536, batch: 255, threads: 2, gather: false };
+        let reads = Limits { queue: 65_536, batch: 255, threads: (2, 32), gather: false };
         let writes =
-            Limits { queue: 64 * write::BATCH, batch: write::BATCH, threads: 1, gather: true };
-        let syncs = Limits { queue: 1 << 20, batch: 1 << 20, threads: 1, gather: true };
-        let scans = Limits { queue: 256, batch: 1, threads: 2, gather: false };
+            Limits { queue: 64 * write::BATCH, batch: write::BATCH, threads: (1, 1), gather: true };
+        let syncs = Limits { queue: 1 << 20, batch: 1 << 20, threads: (1, 1), gather: true };
+        let scans = Limits { queue: 256, batch: 1, threads: (2, 8), gather: false };
         Ok(Arc::new_cyclic(|this| Self {
             collection,
             cache_ttl,

@@ -20,9 +20,9 @@ local client
 ---@return string?
 local function ask(resource, body)
   if not client then
-    -- 2.4 renamed the settings, and each version refuses the other's.
-    local is_2_4, made = pcall(dovecot.http.client, { request_absolute_timeout = "8s", request_max_attempts = 2 })
-    client = is_2_4 and made or dovecot.http.client({ request_absolute_timeout_msecs = 8000, max_attempts = 2 })
+    -- 2.4 renamed the settings and refuses the old names, while 2.3 ignores the new ones.
+    local is_2_3, made = pcall(dovecot.http.client, { request_absolute_timeout_msecs = 8000, max_attempts = 2 })
+    client = is_2_3 and made or dovecot.http.client({ request_absolute_timeout = "8s", request_max_attempts = 2 })
   end
   local request = client:request({ url = URL .. "/v1/dovecot/" .. resource, method = "POST" })
   request:add_header("Authorization", "Bearer " .. TOKEN)
@@ -38,7 +38,7 @@ local function ask(resource, body)
 end
 
 ---@param lines string
----@return table<string, string>
+---@return table<string, string?>
 local function fields(lines)
   local found = {}
   for name, value in lines:gmatch("([^=\n]+)=([^\n]*)") do

@@ -1,7 +1,7 @@
 //! What `dovecot/rosterd.lua` asks. Lua has no JSON, so these speak lines. An answer is always 200
 //! with `ok` or `no` on its first line: no error of any kind can then pass for an unknown user.
 
-use rosterd_plugin::{Error, Host, Key, Login, Path, Result};
+use rosterd_plugin::{Error, Host, Key, Login, Path, Result, untagged};
 
 use crate::response::Response;
 
@@ -25,12 +25,25 @@ pub async fn passdb(host: &Host, body: &[u8]) -> Result<Response> {
     )
 }
 
-/// The body is the user. A disabled user is found too, and so still gets mail.
-pub async fn userdb(host: &Host, user: &[u8]) -> Result<Response> {
-    let Some(profile) = host.profile(user, &["home", "uid", "gid", "quota"]).await?.found() else {
-        return text("no\n".into());
-    };
-    let key = Key::new("users", &String::from_utf8_lossy(user))?;
+/// The body is the user, or an address of theirs with a tag. A disabled user is found too, and so
+/// still gets mail.
+pub async fn userdb(host: &Host, delimiters: &str, name: &[u8]) -> Result<Response> {
+    let (name, mut found) = (str::from_utf8(name).unwrap_or_default(), None);
+    for name in [name].into_iter().chain(untagged(name, delimiters).as_deref()) {
+        if let Some(profile) = host.profile(name, &["home", "uid", "gid", "quota"]).await?.found() {
+            found = Some((Key::new("users", name)?, profile));
+            break;
+        }
+    }
+    let Some((key, profile)) = found else { return text("no\n".into()) };
+    // With no `home`, Dovecot makes one from the name, which must not lead into someone else's.
+    let climbs =
+        key.name().contains('/') || key.name().split('@').any(|part| part.starts_with('.'));
+    if climbs && profile.get(["home"]).is_none_or(|home| home.is_empty()) {
+        return Err(Error::unavailable(format!(
+            "{key} needs a `home`, since its name is no folder's"
+        )));
+    }
     let mut lines = format!("ok\nuser={}\n", key.name());
     for field in [&["home"][..], &["uid"], &["gid"], &["quota", "bytes"], &["quota", "messages"]] {
         let Some(node) = profile.get(field).filter(|node| !node.is_empty()) else { continue };

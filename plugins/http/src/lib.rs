@@ -23,23 +23,27 @@ rosterd_plugin::export_protocol!(http, Http);
 pub struct Settings {
     /// What clients must send as `Authorization: Bearer`.
     token: String,
+    /// The characters that begin an address's tag, for Dovecot's userdb.
+    #[serde(default = "rosterd_plugin::default_delimiter")]
+    delimiter: String,
 }
 
 /// One listener.
 pub struct Http {
     host: Host,
     token: String,
+    delimiter: String,
 }
 
 impl Protocol for Http {
     type Settings = Settings;
     type Connection = Reader;
 
-    fn start(host: Host, Settings { token }: Settings, _: &Listener) -> Result<Self> {
+    fn start(host: Host, Settings { token, delimiter }: Settings, _: &Listener) -> Result<Self> {
         if token.is_empty() {
             Err(Error::invalid("`token` cannot be empty"))
         } else {
-            Ok(Self { host, token })
+            Ok(Self { host, token, delimiter })
         }
     }
 
@@ -85,7 +89,9 @@ impl Http {
             (&self.host, if request.method == "HEAD" { "GET" } else { &request.method });
         match (method, resource, rest) {
             ("POST", "dovecot", "/passdb") => dovecot::passdb(host, &request.body).await,
-            ("POST", "dovecot", "/userdb") => dovecot::userdb(host, &request.body).await,
+            ("POST", "dovecot", "/userdb") => {
+                dovecot::userdb(host, &self.delimiter, &request.body).await
+            }
             ("POST", "dovecot", "/users") => dovecot::users(host, &request.body).await,
             ("GET", "tree", _) => tree::get(host, &tree::path(rest)?, request).await,
             ("PUT" | "DELETE", "tree", _) => tree::write(host, tree::path(rest)?, request).await,

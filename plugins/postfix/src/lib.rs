@@ -20,12 +20,8 @@ const MAX_REPLY: usize = 100_000;
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// The characters that begin an address's tag, as Postfix's `recipient_delimiter`.
-    #[serde(default = "plus")]
+    #[serde(default = "rosterd_plugin::default_delimiter")]
     delimiter: String,
-}
-
-fn plus() -> String {
-    "+".into()
 }
 
 /// One listener.
@@ -58,7 +54,7 @@ impl Protocol for Postfix {
     type Connection = ();
 
     fn start(host: Host, settings: Settings, _: &Listener) -> Result<Self> {
-        Ok(Self(Maps { host, delimiters: settings.delimiter.chars().collect() }))
+        Ok(Self(Maps { host, delimiters: settings.delimiter }))
     }
 
     fn frame(&self, (): &mut (), input: &[u8]) -> Frame {

@@ -3,18 +3,16 @@
 
 use std::borrow::Cow;
 
-use rosterd_plugin::{Error, Host, Lookup, Node, Path, Result};
+use rosterd_plugin::{Error, Host, Lookup, Node, Path, Result, untagged};
 
 pub struct Maps {
     pub host: Host,
-    pub delimiters: Vec<char>,
+    pub delimiters: String,
 }
 
 /// A key that is an address.
 struct Address<'a> {
     whole: &'a str,
-    /// Without its tag.
-    local: &'a str,
     domain: &'a str,
     /// The address without its tag, if it has one.
     untagged: Option<String>,
@@ -65,21 +63,12 @@ fn unusable(place: impl std::fmt::Display, expected: &str) -> Error {
 impl Maps {
     pub async fn look_up(&self, map: &[u8], key: &[u8]) -> Result<Option<String>> {
         let key = unquote(str::from_utf8(key).unwrap_or_default());
-        let address = key.rsplit_once('@').filter(|_| Path::new(["aliases", &key]).is_ok()).map(
-            |(tagged, domain)| {
-                let local = tagged
-                    .split(&self.delimiters[..])
-                    .next()
-                    .filter(|local| !local.is_empty())
-                    .unwrap_or(tagged);
-                Address {
-                    whole: &key,
-                    local,
-                    domain,
-                    untagged: (local != tagged).then(|| format!("{local}@{domain}")),
-                }
-            },
-        );
+        let address = key.rsplit_once('@').filter(|_| Path::new(["aliases", &key]).is_ok());
+        let address = address.map(|(_, domain)| Address {
+            whole: &key,
+            domain,
+            untagged: untagged(&key, &self.delimiters),
+        });
         match (map, address) {
             (b"domains", _) => self.name_in("domains", &key).await,
             (b"mailboxes", Some(address)) => self.user(&address).await,
@@ -134,18 +123,29 @@ impl Maps {
         Ok(None)
     }
 
+    /// The targets of an alias with no domain, such as `postmaster`. As with `/etc/aliases`, those
+    /// hold only in the machine's own domains, and a target with no domain is in that domain too.
+    async fn local_targets(&self, address: &Address<'_>) -> Result<Vec<String>> {
+        let Ok(flag) = Path::new(["domains", address.domain, "local"]) else {
+            return Ok(Vec::new());
+        };
+        if self.host.read(&flag).await?.found() != Some(true) {
+            return Ok(Vec::new());
+        }
+        let whole = |target: String| {
+            if target.contains('@') { target } else { format!("{target}@{}", address.domain) }
+        };
+        let (local, _) =
+            address.names().last().and_then(|name| name.rsplit_once('@')).unwrap_or_default();
+        Ok(self.targets(local).await?.into_iter().map(whole).collect())
+    }
+
     async fn alias(&self, address: &Address<'_>) -> Result<Option<String>> {
         let mut targets = match self.own_targets(address).await? {
             Some(targets) => targets,
-            None => match self.targets(address.local).await? {
-                // An alias with no domain, such as `postmaster`, holds in every domain of ours.
-                local
-                    if !local.is_empty()
-                        && self.name_in("domains", address.domain).await?.is_some() =>
-                {
-                    local
-                }
-                _ => self.targets(&format!("@{}", address.domain)).await?,
+            None => match self.local_targets(address).await? {
+                local if local.is_empty() => self.targets(&format!("@{}", address.domain)).await?,
+                local => local,
             },
         };
         // Postfix puts the local part before a first target such as `@example.net`, but no later one.

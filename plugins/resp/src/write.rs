@@ -1,6 +1,6 @@
 //! The commands that write. Those in a pipeline are queued together, and so share a commit.
 
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::{BoxFuture, FutureExt, join_all};
 use rosterd_plugin::{Error, Outcome, Path, Result, Step, Write, json};
 use rosterd_resp_wire::{Args, MAX_SIZE, Reply, number, shown};
 
@@ -127,8 +127,13 @@ impl Owed {
     }
 
     pub async fn settle(&mut self, reply: &mut Reply<'_>) {
-        for (outcome, shape) in self.writes.drain(..) {
-            match outcome.await {
+        if self.writes.is_empty() {
+            return;
+        }
+        // All at once, since an add to a record that is not cached begins only when it is polled.
+        let (writes, shapes): (Vec<_>, Vec<_>) = self.writes.drain(..).unzip();
+        for (outcome, shape) in Box::pin(join_all(writes)).await.into_iter().zip(shapes) {
+            match outcome {
                 Ok(Outcome::Done(numbers)) => shape.reply(Some(&numbers), reply),
                 Ok(Outcome::Declined(_)) => shape.reply(None, reply),
                 Err(error) => reply.error(&error),

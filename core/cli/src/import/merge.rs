@@ -43,7 +43,10 @@ pub async fn run(
         let (key, node) = (spooled.key, json::parse(spooled.json.as_bytes())?);
         let batch = batches.entry(key.collection().into()).or_default();
         // An addition to a record must be planned after that record is written.
-        if batch.records.len() == RECORDS || batch.roles.get(&key) == Some(&Role::Whole) {
+        // A file takes all its records at once, since each commit rewrites it.
+        let full = batch.records.len() == RECORDS
+            && (options.dry_run || !store.rewrites_store(key.collection()).unwrap_or(false));
+        if full || batch.roles.get(&key) == Some(&Role::Whole) {
             merge.commit(std::mem::take(batch), report).await?;
         }
         batch.roles.insert(key.clone(), origin.role);

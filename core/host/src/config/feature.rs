@@ -45,18 +45,21 @@ impl Feature {
         let settings = entry.children().iter().filter(|(name, _)| !KEYS.contains(&name.as_str()));
         feature.settings = settings.map(|(name, value)| (name.clone(), value.clone())).collect();
         let fault = |key, reason| Err(FieldError::custom(reason).within(key));
-        match &mut feature.listen.0 {
+        feature.listen.0 = feature.listen.0.within(folder);
+        if feature.idle_timeout() < Duration::from_millis(100) {
+            return fault("idle_timeout", "expected at least 100ms");
+        }
+        match feature.listen.0 {
             Address::Unix(_) if feature.allow_from.is_some() => {
                 return fault(
                     "allow_from",
                     "a unix socket is guarded by `mode` and `group` instead",
                 );
             }
-            Address::Unix(path) => *path = folder.join(&path),
             Address::Tcp(_) if feature.mode.is_some() || feature.group.is_some() => {
                 return fault("listen", "`mode` and `group` are for unix sockets");
             }
-            Address::Tcp(_) => {}
+            _ => {}
         }
         Ok(feature)
     }

@@ -28,11 +28,13 @@ pub struct Config {
     pub(crate) folder: PathBuf,
     pub(crate) state_dir: PathBuf,
     /// Where plugin libraries are looked for, in order.
-    pub plugin_dirs: Vec<PathBuf>,
+    pub(crate) plugin_dirs: Vec<PathBuf>,
     /// By collection; none is `/`.
     pub(crate) mounts: BTreeMap<Option<String>, MountConfig>,
+    /// Where `/metrics` and `/healthz` are served.
+    pub(crate) metrics: Option<Address>,
     /// Read only by a server, so that a command does not need the environment that its tokens are in.
-    plugins: Node,
+    plugins: Option<Node>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -55,6 +57,7 @@ struct Keys {
     plugin_dirs: Vec<PathBuf>,
     #[serde(default)]
     mounts: BTreeMap<String, MountConfig>,
+    metrics: Option<Parsed<Address>>,
     #[serde(rename = "plugins")]
     _plugins: Option<()>,
 }
@@ -69,7 +72,8 @@ impl Config {
             state_dir: "rosterd.state".into(),
             plugin_dirs: Vec::new(),
             mounts: [(None, mount)].into(),
-            plugins: Node::EMPTY,
+            metrics: None,
+            plugins: None,
         }
     }
 
@@ -114,9 +118,13 @@ impl Config {
         Ok(config)
     }
 
+    /// The same file as it is now.
+    pub(crate) fn read_again(&self) -> Result<Self> {
+        self.source.as_ref().map_or_else(|| Ok(self.clone()), |(file, _)| Self::read(file))
+    }
+
     fn fill(&mut self, mut tree: Node) -> Result<(), FieldError> {
-        self.plugins =
-            tree.children_mut().and_then(|keys| keys.remove("plugins")).unwrap_or_default();
+        self.plugins = tree.children_mut().and_then(|keys| keys.remove("plugins"));
         yaml::expand(&mut tree)?;
         let mounts = tree.get_mut(["mounts"]).and_then(Node::children_mut).into_iter().flatten();
         for (_, mount) in mounts.filter(|(_, mount)| mount.value().is_some()) {
@@ -126,6 +134,7 @@ impl Config {
         self.state_dir =
             keys.state_dir.map_or(self.state_dir.clone(), |folder| self.folder.join(folder));
         self.plugin_dirs = keys.plugin_dirs.iter().map(|folder| self.folder.join(folder)).collect();
+        self.metrics = keys.metrics.map(|address| address.0.within(&self.folder));
         if !keys.mounts.is_empty() {
             self.mounts.clear();
         }
@@ -141,17 +150,29 @@ impl Config {
         Ok(())
     }
 
-    /// The entries under `plugins`; one `resp` listener if there are none.
+    /// The entries under `plugins`; one `resp` listener if that key is missing.
     pub(crate) fn features(&self) -> Result<Vec<Feature>> {
         let default = || yaml::parse(DEFAULT_PLUGINS).map_err(Error::invalid);
-        let mut entries = if self.plugins.is_empty() { default()? } else { self.plugins.clone() };
+        let mut entries = self.plugins.clone().map_or_else(default, Ok)?;
         let mut read = || {
             yaml::expand(&mut entries)?;
-            let entries = entries.items().ok_or(FieldError::custom("expected a list"))?;
-            let read = |(entry, number): (_, u32)| {
-                Feature::read(entry, &self.folder).map_err(|e| e.within(&number.to_string()))
-            };
-            entries.into_iter().zip(1..).map(read).collect::<Result<_, _>>()
+            let entries = entries
+                .items()
+                .or(entries.is_empty().then(Vec::new))
+                .ok_or(FieldError::custom("expected a list"))?;
+            let mut features = Vec::<Feature>::new();
+            for (entry, number) in entries.into_iter().zip(1u32..) {
+                let feature = Feature::read(entry, &self.folder).and_then(|feature| {
+                    let taken = features.iter().any(|other| other.listen == feature.listen);
+                    if taken {
+                        Err(FieldError::custom("another entry listens there").within("listen"))
+                    } else {
+                        Ok(feature)
+                    }
+                });
+                features.push(feature.map_err(|error| error.within(&number.to_string()))?);
+            }
+            Ok(features)
         };
         read().map_err(|error: FieldError| self.locate(&error.within("plugins")))
     }

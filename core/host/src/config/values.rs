@@ -23,6 +23,13 @@ pub enum Address {
     Tcp(SocketAddr),
 }
 
+impl Address {
+    /// With a relative path starting from `folder`.
+    pub fn within(&self, folder: &std::path::Path) -> Self {
+        if let Self::Unix(path) = self { Self::Unix(folder.join(path)) } else { self.clone() }
+    }
+}
+
 impl FromStr for Address {
     type Err = &'static str;
 

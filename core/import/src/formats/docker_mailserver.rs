@@ -23,7 +23,7 @@ pub fn entry(place: Place, text: &str) -> Result<Vec<Item>> {
 
 fn account(place: Place, text: &str) -> Result<Vec<Item>> {
     let [address, secret, extra] = columns(text, '|');
-    let mut user = Draft::user(place, address)?;
+    let mut user = Draft::mail_user(place, address)?;
     let Some((local, domain)) = address.trim().rsplit_once('@') else {
         return Ok(user.skip("with no domain it is a master user, which rosterd does not have"));
     };

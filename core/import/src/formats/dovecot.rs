@@ -38,7 +38,7 @@ pub fn entry(place: Place, text: &str) -> Result<Vec<Item>> {
     if name.trim().contains([' ', '\t', '|', ',', ';', '=', '{', '"']) {
         return Err(Error::invalid("expected user:password, with a colon after the name"));
     }
-    let mut user = Draft::user(place, name)?;
+    let mut user = Draft::mail_user(place, name)?;
     if name.contains(|c: char| c.is_ascii_uppercase()) {
         user.report("its name has capitals, which Dovecot by default never matches; rosterd does");
     }
@@ -95,6 +95,11 @@ fn extra_field(user: &mut Draft, name: &str, value: &str) -> Result<bool> {
         "allow_nets" => user.allow_only(items(value)),
         _ if LOGIN_RULES.contains(&name) => user.unenforceable(name),
         "userdb_mail_max_userip_connections" => user.unenforced_limit(name),
+        _ if name == "userdb_mail"
+            || name.starts_with("userdb_quota_rule") && name != "userdb_quota_rule" =>
+        {
+            user.report(format_args!("{name} is kept, but not passed on to Dovecot"));
+        }
         "userdb_home" | "userdb_uid" | "userdb_gid" if value.contains('%') => {
             user.report(format_args!("{name} has % variables, which rosterd does not expand"));
         }

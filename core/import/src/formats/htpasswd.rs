@@ -20,6 +20,7 @@ pub fn entry(place: Place, text: &str) -> Result<Vec<Item>> {
         return Err(Error::invalid("this is htdigest's user:realm:digest, not htpasswd"));
     }
     let mut user = Draft::user(place, name)?;
+    user.list("services", ["http"]);
     if names_scheme {
         user.crypt_password(hash, &["SHA", "SSHA", "PLAIN"]);
     } else {

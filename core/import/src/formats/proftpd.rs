@@ -26,6 +26,9 @@ pub fn read(mut lines: Lines, sink: Sink) -> Result<()> {
                     user.crypt_password(hash, &[]);
                     user.owner(uid, gid);
                     user.text("fullname", gecos);
+                    if shell.ends_with("/nologin") {
+                        user.report("ProFTPD refuses its shell unless RequireValidShell is off; rosterd does not");
+                    }
                     // It also marks the user as one whom a group file may speak of.
                     user.keep_even_empty("shell", shell.into());
                     user.finish()

@@ -20,6 +20,7 @@ fn dovecot_columns_and_extra_fields_go_to_their_places() {
         "/users/amy@example.org",
         r#"{"password": "{plain}secret", "uid": 5000, "gid": 5001, "fullname": "Amy Ray",
             "home": "/var/mail/amy", "quota": {"bytes": 1073741824, "messages": 900},
+            "services": ["imap", "pop3", "smtp", "submission", "sieve"],
             "allow_from": ["192.0.2.0/24", "2001:db8::/32"],
             "dovecot": {"allow_nets": "192.0.2.9/24,[2001:db8::]/32", "userdb_mail": "maildir:~/mail"}}"#,
     );
@@ -107,6 +108,7 @@ fn a_docker_mailserver_account_implies_its_home_and_domain() {
     import.assert_record(
         "/users/amy@example.org",
         r#"{"password": "{DES-CRYPT}abNANd1rDfiNc", "home": "/var/mail/example.org/amy/home",
+            "services": ["imap", "pop3", "smtp", "submission", "sieve"],
             "docker-mailserver": {"userdb_mail": "mbox:~/mail:INBOX=~/inbox"}}"#,
     );
     let domain = &import.records[1];

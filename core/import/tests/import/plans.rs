@@ -25,7 +25,7 @@ fn an_existing_user_is_overwritten_only_on_request() {
     let plan = |stored, replace| plan(Htpasswd, "amy:{PLAIN}a", stored, replace);
     let disabled = Some(r#"{"password": "{PLAIN}a", "disabled": true}"#);
     assert_eq!(plan(None, false), "create /users/amy");
-    assert_eq!(plan(Some(r#"{"password": "{PLAIN}a"}"#), false), "unchanged");
+    assert_eq!(plan(Some(r#"{"password": "{PLAIN}a", "services": ["http"]}"#), false), "unchanged");
     assert_eq!(plan(disabled, false), "skip");
     assert_eq!(plan(disabled, true), "change /users/amy");
 }

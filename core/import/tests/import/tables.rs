@@ -126,3 +126,14 @@ fn ambiguous_csv_is_refused_with_its_cause() {
         assert!(error.starts_with(cause), "{error}");
     }
 }
+
+#[test]
+fn a_placeholder_or_a_short_digest_never_becomes_a_password() {
+    for cell in ["NULL", "\\N", "x", "5d2e19393cc5ef67", "5en6G6MezRroT3XKqkdPOmY/BfQ"] {
+        assert_eq!(
+            import(Csv, &format!("user,password\namy,{cell}")).amy("password"),
+            "unset",
+            "{cell}"
+        );
+    }
+}

@@ -4,7 +4,7 @@
 //! made, uses a connection for one thing at a time, stops an instance after its connections, and
 //! keeps all that it lends alive until the call or its future ends.
 
-use std::panic::AssertUnwindSafe;
+use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin};
 
 use async_ffi::FfiFuture;
 use futures_util::FutureExt;
@@ -44,8 +44,9 @@ impl<P: Protocol> Session<P> {
     /// Answers whole requests, and says how much input they were.
     async fn receive(&mut self, input: &[u8]) -> (usize, Flow) {
         let Self { protocol, connection, out } = self;
-        let (mut rest, mut flow) = (input, Flow::Continue);
-        while flow == Flow::Continue && !rest.is_empty() && out.len() < OUTPUT_CHUNK {
+        let (mut rest, mut flow, mut polls) = (input, Flow::Continue, 0);
+        // After an answer that had to wait, what is ready goes out before the next may wait too.
+        while flow == Flow::Continue && polls < 2 && !rest.is_empty() && out.len() < OUTPUT_CHUNK {
             let request;
             (request, rest) = match protocol.frame(connection, rest) {
                 Frame::Request(length) => rest.split_at(length.max(1)),
@@ -61,7 +62,16 @@ impl<P: Protocol> Session<P> {
             }
             let before = out.len();
             let answer = async { protocol.answer(connection, request, out).await };
-            flow = match AssertUnwindSafe(answer).catch_unwind().await {
+            let answered = {
+                let mut answer = pin!(AssertUnwindSafe(answer).catch_unwind());
+                polls = 0;
+                poll_fn(|context| {
+                    polls += 1;
+                    answer.as_mut().poll(context)
+                })
+                .await
+            };
+            flow = match answered {
                 Ok(flow) => flow,
                 Err(panic) => {
                     log::error!("{}", panicked(&*panic));

@@ -73,6 +73,11 @@ impl Cache {
         self.shelf.prefetch(key);
     }
 
+    /// Its entries, and their bytes.
+    pub fn size(&self) -> (u64, u64) {
+        self.shelf.size()
+    }
+
     /// Whether it is less than half full.
     pub fn has_room(&self) -> bool {
         !self.shelf.is_crowded()

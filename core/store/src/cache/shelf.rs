@@ -128,6 +128,11 @@ impl Shelf {
         shard.read().iter_hash(hash).next().inspect(|sleeve| sleeve.prefetch());
     }
 
+    pub fn size(&self) -> (u64, u64) {
+        self.weights.run_pending_tasks();
+        (self.weights.entry_count(), self.weights.weighted_size())
+    }
+
     pub fn is_crowded(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }

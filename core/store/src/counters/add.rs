@@ -1,28 +1,28 @@
 //! Taking an `add` in: checked against the cached record, then made durable by a shared sync.
 
 use std::{
-    collections::{BTreeMap, btree_map},
+    collections::BTreeMap,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::{BoxFuture, FutureExt, try_join_all};
 use rosterd_plugin::{
-    Declined, Error, Key, Node, Outcome, Path, Result, Step, Write, backend::Revision, limits,
+    Declined, Error, Key, Outcome, Path, Result, Step, Write, backend::Revision, limits,
 };
 use tokio::sync::oneshot;
 
-use super::{Counters, Ledger, journal};
+use super::{Counters, Ledger, deltas::Deltas, journal};
 use crate::{
     Access,
     cache::{Entry, Packed},
     clock::Tick,
     mount::Mount,
-    write::{Work, field},
+    write::{Work, decides_logins, field},
 };
 
-/// With unflushed adds on this many records, more are refused.
-const MAX_RECORDS: usize = 200_000;
+/// With sums of about this many bytes waiting, more adds are refused.
+const MAX_BYTES: usize = 64 << 20;
 /// After the journal fails, adds commit directly for this long.
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 
@@ -44,9 +44,11 @@ fn adds(write: &Write) -> impl Iterator<Item = (&Path, i64)> {
 }
 
 impl Mount {
-    /// Whether a write goes by the journal.
+    /// Whether a write goes by the journal. One that may revoke a login cannot wait for a flush.
     pub(crate) fn journals(&self, write: &Write) -> bool {
-        self.counters.is_some() && adds(write).count() == write.steps.len()
+        self.counters.is_some()
+            && adds(write).filter(|(counter, _)| !decides_logins(counter)).count()
+                == write.steps.len()
     }
 
     /// Takes a write of adds in at once if its records are cached, and else when they are.
@@ -58,10 +60,17 @@ impl Mount {
                 if !matches!(taken, Ok(None)) {
                     break;
                 }
+                let load = async |key| Ok::<_, Error>((self.best(&key, now).await?, key));
+                let keys: Vec<_> = adds(&write).filter_map(|(counter, _)| counter.key()).collect();
                 let mut loaded = BTreeMap::new();
-                for key in adds(&write).filter_map(|(counter, _)| counter.key()) {
-                    let entry = self.best(&key, now).await?;
-                    loaded.insert(key, entry);
+                for keys in keys.chunks(255) {
+                    let mut loads = Vec::new();
+                    for key in keys {
+                        loads.push(load(key.clone()));
+                    }
+                    loaded.extend(
+                        try_join_all(loads).await?.into_iter().map(|(entry, key)| (key, entry)),
+                    );
                 }
                 taken = self.take_in(&write, |key, ledger| {
                     let current = |entry: &&Entry| {
@@ -102,53 +111,38 @@ impl Mount {
             ledger.journal_failed.is_some_and(|at| Tick::now().since(at) < JOURNAL_RETRY);
         if ledger.writable == Some(false) || journal_failing {
             return Ok(Some(Taken::Direct));
-        } else if ledger.records() >= MAX_RECORDS {
-            return Err(Error::unavailable(format!(
-                "adds to {MAX_RECORDS} records are waiting for the store"
-            )));
+        } else if ledger.bytes() >= MAX_BYTES {
+            return Err(Error::unavailable("too many counters are waiting for the store"));
         }
-        let (mut numbers, mut entered, mut drafts) = (Vec::new(), Vec::new(), BTreeMap::new());
-        let mut seen = ledger.caught_up;
+        let (mut numbers, mut own, mut seen) = (Vec::new(), Deltas::default(), ledger.caught_up);
         for (counter, delta) in adds(write) {
             let Some(key) = counter.key() else { return Ok(Some(Taken::Direct)) };
             let Some(Entry { record, cursor, mark, .. }) = entry(&key, &ledger) else {
                 return Ok(None);
             };
             let Some(record) = record else { return Ok(Some(Taken::Absent)) };
-            if record.size() > limits::RECORD / 2 {
-                // Only the store can tell whether a new field still fits.
+            let lacking = ledger
+                .generations()
+                .filter(|(through, _)| *through > mark)
+                .map(|(_, deltas)| deltas);
+            let Some(number) = predict(&key, counter, record, lacking.chain([&own]), delta) else {
                 return Ok(Some(Taken::Direct));
-            }
-            let known = if write.steps.len() == 1 {
-                ledger.known_counter(&key, counter, &record, mark, delta)
-            } else {
-                None
             };
-            numbers.push(match known {
-                Some(number) => number?,
-                None => field::add(
-                    ledger.draft(&mut drafts, &key, &record, mark),
-                    counter,
-                    2,
-                    delta.into(),
-                )?,
-            });
+            numbers.push(number?);
             // Deletions up to `caught_up` are known, so all older revisions can share one sum.
             let ahead = cursor.revision > ledger.caught_up.revision;
-            seen = if cursor.revision > seen.revision { cursor } else { seen };
-            entered.push((
+            seen = if ahead && cursor.revision > seen.revision { cursor } else { seen };
+            own.add(
                 key,
                 counter.clone(),
                 if ahead { cursor.revision } else { Revision(0) },
-                delta,
-            ));
+                delta.into(),
+            );
         }
         counters.active.store(true, Ordering::Release);
         ledger.last += 1;
         ledger.waiting_since.get_or_insert_with(Tick::now);
-        entered.into_iter().for_each(|(key, counter, seen, delta)| {
-            ledger.open.add(key, counter, seen, delta.into())
-        });
+        ledger.open.merge(own, |seen| seen);
         let Ledger { last, settled, unwritten, .. } = &mut *ledger;
         journal::encode(unwritten, *last, *settled, seen, adds(write));
         drop(ledger);
@@ -165,44 +159,33 @@ impl Mount {
     }
 }
 
-impl Ledger {
-    /// The new value of a counter that is stored or has adds, which spares unpacking its record.
-    fn known_counter(
-        &self,
-        key: &Key,
-        counter: &Path,
-        record: &Packed,
-        mark: u64,
-        delta: i64,
-    ) -> Option<Result<i64>> {
-        let mut pending = None;
-        for (path, delta) in self.below(key, counter, mark) {
-            *pending.get_or_insert(0) += (path == counter).then_some(delta)?;
-        }
-        let stored = record.clone().get(counter.fields());
-        let value = stored.as_ref().map_or(Some(&[][..]), Packed::value)?;
-        (pending.is_some() || !value.is_empty())
-            .then(|| field::counted(value, counter, pending.unwrap_or(0) + i128::from(delta)))
+/// A counter's value after an add, given its record and the adds that this lacks. It is none if only
+/// the store can tell: a value and fields are in each other's way, or the record may grow too large.
+fn predict<'a>(
+    key: &Key,
+    counter: &'a Path,
+    record: Packed,
+    lacking: impl Iterator<Item = &'a Deltas> + Clone,
+    delta: i64,
+) -> Option<Result<i64>> {
+    let growth: usize = lacking.clone().map(|deltas| deltas.bytes_in(key)).sum();
+    let mut pending = (record.size() + growth <= limits::RECORD / 2).then_some(None)?;
+    for (path, delta) in lacking.clone().flat_map(|deltas| deltas.below(key, counter)) {
+        *pending.get_or_insert(0) += (path == counter).then_some(delta)?;
     }
-
-    /// A record with its unflushed adds, and those of the same write so far.
-    fn draft<'a>(
-        &self,
-        drafts: &'a mut BTreeMap<Key, Node>,
-        key: &Key,
-        record: &Packed,
-        mark: u64,
-    ) -> &'a mut Node {
-        match drafts.entry(key.clone()) {
-            btree_map::Entry::Occupied(draft) => draft.into_mut(),
-            btree_map::Entry::Vacant(slot) => {
-                let mut node = record.unpack();
-                self.below(key, &key.path(), mark)
-                    .for_each(|(counter, delta)| drop(field::add(&mut node, counter, 2, delta)));
-                slot.insert(node)
-            }
-        }
+    let mut stored = Some(record);
+    for name in counter.fields() {
+        let holds_value =
+            stored.as_ref().and_then(Packed::value).is_some_and(|value| !value.is_empty());
+        stored = (!holds_value).then_some(stored)?.and_then(|node| node.get([name].into_iter()));
     }
+    let value = stored.as_ref().map_or(Some(&[][..]), Packed::value)?;
+    if pending.is_none() && value.is_empty() {
+        let mut above =
+            std::iter::successors(counter.parent(), Path::parent).take(counter.depth() - 2);
+        above.all(|path| lacking.clone().all(|deltas| !deltas.has(key, &path))).then_some(())?;
+    }
+    Some(field::counted(value, counter, pending.unwrap_or(0) + i128::from(delta)))
 }
 
 impl Counters {

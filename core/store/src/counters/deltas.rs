@@ -8,11 +8,17 @@ use crate::write::Draft;
 
 /// For each counter, the sum of the adds that were made on the record as of one revision. A
 /// deletion after that revision takes them with it.
-type Sums = BTreeMap<(Path, Revision), i128>;
+#[derive(Clone, Default)]
+struct Sums {
+    by_counter: BTreeMap<(Path, Revision), i128>,
+    /// What they take in memory, which is also more than they can add to their record.
+    bytes: usize,
+}
 
 #[derive(Clone, Default)]
 pub struct Deltas {
     records: BTreeMap<Key, Sums>,
+    bytes: usize,
 }
 
 impl Deltas {
@@ -34,8 +40,25 @@ impl Deltas {
             .filter(move |key| key.name() > after)
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn bytes_in(&self, key: &Key) -> usize {
+        self.records.get(key).map_or(0, |sums| sums.bytes)
+    }
+
     pub fn add(&mut self, key: Key, counter: Path, seen: Revision, delta: i128) {
-        *self.records.entry(key).or_default().entry((counter, seen)).or_default() += delta;
+        let (Sums { by_counter, bytes }, size) =
+            (self.records.entry(key).or_default(), 160 + counter.as_str().len());
+        *by_counter.entry((counter, seen)).or_insert_with(|| {
+            (*bytes, self.bytes) = (*bytes + size, self.bytes + size);
+            0
+        }) += delta;
+    }
+
+    pub fn has(&self, key: &Key, counter: &Path) -> bool {
+        self.below(key, counter).next().is_some_and(|(first, _)| first == counter)
     }
 
     /// The adds at or below `path`.
@@ -48,7 +71,7 @@ impl Deltas {
             .records
             .get(key)
             .into_iter()
-            .flat_map(|sums| sums.range((path.clone(), Revision(0))..));
+            .flat_map(|sums| sums.by_counter.range((path.clone(), Revision(0))..));
         sums.map(|((counter, _), delta)| (counter, *delta))
             .take_while(|(counter, _)| counter.as_str().starts_with(path.as_str()))
             .filter(|(counter, _)| counter.starts_with(path))
@@ -57,34 +80,29 @@ impl Deltas {
     /// Takes in `other`, with each revision passed through `seen`.
     pub fn merge(&mut self, other: Self, seen: impl Fn(Revision) -> Revision) {
         for (key, sums) in other.records {
-            let into = self.records.entry(key).or_default();
-            for ((counter, revision), delta) in sums {
-                *into.entry((counter, seen(revision))).or_default() += delta;
+            for ((counter, revision), delta) in sums.by_counter {
+                self.add(key.clone(), counter, seen(revision), delta);
             }
         }
     }
 
     /// Drops the adds that were made before a record was deleted, and says whether there were any.
     pub fn drop_deleted(&mut self, key: &Key, deleted_at: Revision) -> bool {
-        let Some(sums) = self.records.get_mut(key) else { return false };
-        let dropped = sums.extract_if(.., |(_, seen), _| *seen < deleted_at).count();
-        if sums.is_empty() {
-            self.records.remove(key);
-        }
-        dropped > 0
+        let Some(sums) = self.records.remove(key) else { return false };
+        self.bytes -= sums.bytes;
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            sums.by_counter.into_iter().partition(|((_, seen), _)| *seen < deleted_at);
+        kept.into_iter()
+            .for_each(|((counter, seen), delta)| self.add(key.clone(), counter, seen, delta));
+        !dropped.is_empty()
     }
 
     /// Applies every sum, and gives the reason for each that no longer fits its record.
     pub fn apply(&self, draft: &mut Draft) -> Vec<Error> {
-        let mut lost = Vec::new();
-        for (key, sums) in &self.records {
-            for ((counter, _), delta) in sums {
-                let added = draft.add(key, counter, *delta);
-                lost.extend(
-                    added.err().map(|error| error.at(format_args!("{delta:+} to {counter}"))),
-                );
-            }
-        }
-        lost
+        let each = self.records.iter().flat_map(|(key, sums)| {
+            draft
+                .add_all(key, sums.by_counter.iter().map(|((counter, _), delta)| (counter, *delta)))
+        });
+        each.collect()
     }
 }

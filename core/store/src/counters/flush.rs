@@ -109,12 +109,13 @@ impl Counters {
             keys.binary_search(&self.mark_key).ok().and_then(|index| snapshot.records.get(index));
         let mark = self.note_mark(stored.and_then(Option::as_deref), cache)?;
         let mut ledger = self.ledger.lock();
-        let behind = |ledger: &mut Ledger| ledger.caught_up != snapshot.cursor;
-        if behind(&mut ledger) {
+        let behind = |ledger: &mut Ledger| ledger.caught_up.revision < snapshot.cursor.revision;
+        if ledger.caught_up != snapshot.cursor {
             follower.wake();
-            if self.polled.wait_while_for(&mut ledger, behind, CATCH_UP).timed_out() {
-                return Ok(None);
-            }
+            self.polled.wait_while_for(&mut ledger, behind, CATCH_UP);
+        }
+        if ledger.caught_up != snapshot.cursor {
+            return Ok(None);
         }
         // What a commit with an unknown outcome did store must leave the cache before it leaves here.
         let stored = ledger.sealed.iter().filter(|sealed| sealed.through <= mark);

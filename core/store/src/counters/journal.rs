@@ -104,14 +104,21 @@ pub fn read(files: &[PathBuf], mut each: impl FnMut(Frame)) -> io::Result<()> {
                 file.display()
             )));
         };
-        std::iter::from_fn(|| decode(&mut rest)).for_each(&mut each);
-        if rest.iter().any(|&byte| byte != 0) {
-            log::warn!(
-                "{}: ignoring a torn write at byte {}",
-                file.display(),
-                bytes.len() - rest.len()
-            );
+        let mut skipped = None;
+        // Zeros at the end are room that was never used, but a frame may end in some.
+        let unused = rest.iter().rev().take_while(|&&byte| byte == 0).count();
+        while rest.len() > unused {
+            let Some(frame) = decode(&mut rest) else {
+                skipped.get_or_insert(bytes.len() - rest.len());
+                rest = &rest[1..];
+                continue;
+            };
+            skipped.take().inspect(|at| {
+                log::error!("{}: the adds at byte {at} are damaged, and lost", file.display())
+            });
+            each(frame);
         }
+        skipped.inspect(|at| log::warn!("{}: ignoring a torn write at byte {at}", file.display()));
     }
     Ok(())
 }

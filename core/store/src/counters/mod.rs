@@ -70,23 +70,15 @@ struct Ledger {
 
 impl Ledger {
     /// Each set of deltas with the sequence number that a record must include to have them.
-    fn generations(&self) -> impl Iterator<Item = (u64, &Deltas)> {
+    fn generations(&self) -> impl Iterator<Item = (u64, &Deltas)> + Clone {
         self.sealed
             .iter()
             .map(|sealed| (sealed.through, &sealed.deltas))
             .chain([(self.last, &self.open)])
     }
 
-    /// The adds at or below `path` that a record read with `mark` lacks.
-    fn below<'a>(
-        &'a self,
-        key: &'a Key,
-        path: &'a Path,
-        mark: u64,
-    ) -> impl Iterator<Item = (&'a Path, i128)> {
-        self.generations()
-            .filter(move |(through, _)| *through > mark)
-            .flat_map(|(_, deltas)| deltas.below(key, path))
+    fn bytes(&self) -> usize {
+        self.generations().map(|(_, deltas)| deltas.bytes()).sum()
     }
 
     fn records(&self) -> usize {
@@ -98,6 +90,8 @@ pub(crate) struct Counters {
     /// Where this process's mark is stored. Each start draws a new writer id.
     pub mark_key: Key,
     folder: PathBuf,
+    /// The collections that other mounts hold.
+    elsewhere: Vec<String>,
     flush_every: Duration,
     /// Locked before `ledger`.
     journal: Mutex<Journal>,
@@ -108,17 +102,40 @@ pub(crate) struct Counters {
     active: AtomicBool,
 }
 
+/// A mount's journals follow its mount point, not its URL, so that they replay into a store that was
+/// copied elsewhere.
+fn folder(journals: &FilePath, collection: Option<&str>) -> PathBuf {
+    journals.join(
+        collection
+            .map_or("root".into(), |name| format!("{:08x}", crc32fast::hash(name.as_bytes()))),
+    )
+}
+
+/// Logs the journals that belong to none of the mounts.
+pub(crate) fn report_strays<'a>(
+    journals: &FilePath,
+    mounts: impl Iterator<Item = Option<&'a str>>,
+) {
+    let known: Vec<_> = mounts.map(|collection| folder(journals, collection)).collect();
+    for stray in journals.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if !known.contains(&stray) && journal::files(&stray).is_ok_and(|files| !files.is_empty()) {
+            log::error!(
+                "{} has adds for a mount that is gone: start once with the old mounts",
+                stray.display()
+            );
+        }
+    }
+}
+
 impl Counters {
-    /// The counters of the mount that holds `collection`. Its journals follow the mount point, not
-    /// the URL, so that they replay into a store that was copied elsewhere.
+    /// The counters of the mount that holds `collection`, among the mounts of `all`.
     pub fn open(
         journals: &FilePath,
         collection: Option<&str>,
+        all: &[String],
         flush_every: Duration,
     ) -> Result<Self> {
-        let name = collection
-            .map_or("root".into(), |name| format!("{:08x}", crc32fast::hash(name.as_bytes())));
-        let folder = journals.join(name);
+        let folder = folder(journals, collection);
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         let synced = made.and_then(|()| {
             folder.ancestors().take(3).try_for_each(|at| std::fs::File::open(at)?.sync_all())
@@ -130,11 +147,17 @@ impl Counters {
             journal: Mutex::new(Journal::new(folder.clone(), writer)),
             journal_outage: Outage::new("counter journal"),
             folder,
+            elsewhere: all.iter().filter(|_| collection.is_none()).cloned().collect(),
             flush_every,
             ledger: Mutex::default(),
             polled: Condvar::new(),
             active: AtomicBool::new(false),
         })
+    }
+
+    pub fn unflushed(&self) -> u64 {
+        let ledger = self.ledger.lock();
+        ledger.last.saturating_sub(ledger.settled)
     }
 
     pub fn settled(&self) -> u64 {

@@ -53,7 +53,7 @@ impl Backlog {
 impl Counters {
     pub fn recover(&self, backend: &dyn Backend) -> Result<()> {
         for (writer, files) in journal::files(&self.folder)? {
-            match replay(backend, &mark::key(&writer)?, &files) {
+            match replay(backend, &mark::key(&writer)?, &files, &self.elsewhere) {
                 Ok(()) => files.iter().for_each(|file| drop(fs::remove_file(file))),
                 Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Denied) => {
                     log::error!(
@@ -74,7 +74,12 @@ impl Counters {
     }
 }
 
-fn replay(backend: &dyn Backend, mark_key: &Key, files: &[PathBuf]) -> Result<()> {
+fn replay(
+    backend: &dyn Backend,
+    mark_key: &Key,
+    files: &[PathBuf],
+    elsewhere: &[String],
+) -> Result<()> {
     let mut settled = 0;
     journal::read(files, |frame| settled = frame.settled.max(settled))?;
     for attempt in 0.. {
@@ -91,6 +96,13 @@ fn replay(backend: &dyn Backend, mark_key: &Key, files: &[PathBuf]) -> Result<()
             return Ok(files
                 .iter()
                 .try_for_each(|file| fs::rename(file, file.with_extension("old")))?);
+        }
+        if let Some(key) =
+            backlog.deltas.keys().find(|key| elsewhere.iter().any(|name| name == key.collection()))
+        {
+            return Err(Error::invalid(format!(
+                "{key} is on another mount now: start once with the old mounts"
+            )));
         }
         let since = backend.changes(seen, deadline)?;
         for change in since.changes.iter().flatten().filter(|change| change.deleted) {

@@ -4,14 +4,21 @@ use std::{collections::BTreeMap, time::Instant};
 
 use rosterd_plugin::{Backend, Error, Path, Result, Step, Write, limits};
 
-use crate::{query::PAGE, read::too_large};
+use crate::{clock::DEADLINE, query::PAGE, read::too_large};
 
 /// The steps that do to each record what `step` does to the collection at `path`.
-pub fn expand(backend: &dyn Backend, path: &Path, step: &Step, deadline: Instant) -> Result<Write> {
+pub fn expand(backend: &dyn Backend, path: &Path, step: &Step) -> Result<Write> {
     let collection = path.collection().unwrap_or_default();
+    if let Step::Move(to) = step
+        && !backend
+            .scan(&to.collection().unwrap_or_default(), "", 1, Instant::now() + DEADLINE)?
+            .is_empty()
+    {
+        return Err(Error::invalid(format!("{to} exists: delete it first")));
+    }
     let (mut steps, mut size, mut after) = (BTreeMap::new(), 0, String::new());
     loop {
-        let page = backend.scan(&collection, &after, PAGE, deadline)?;
+        let page = backend.scan(&collection, &after, PAGE, Instant::now() + DEADLINE)?;
         let Some(last) = page.last() else { break };
         last.key.name().clone_into(&mut after);
         for record in &page {

@@ -1,6 +1,6 @@
 //! Group commit: all the writes that queued, and the unflushed counters, in one update.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rosterd_plugin::{
     Error, ErrorKind, Key, Outcome, Result,
@@ -35,11 +35,11 @@ impl Mount {
         let deadline = jobs.iter().map(|job| job.deadline).min().unwrap_or_else(Instant::now);
         let applied = match &jobs[..] {
             [Job { work: work @ Work::Steps(write, access), .. }] if work.is_bulk() => {
-                let (path, step) = &write.steps[0];
-                let each = self
-                    .call(deadline, |backend| collection::expand(backend, path, step, deadline));
-                let applied =
-                    each.and_then(|each| self.commit(&[&Work::Steps(each, *access)], deadline));
+                let ((path, step), began) = (&write.steps[0], Instant::now());
+                let each = self.call(deadline, |backend| collection::expand(backend, path, step));
+                let applied = each.and_then(|each| {
+                    self.commit(&[&Work::Steps(each, *access)], deadline + began.elapsed())
+                });
                 applied.map(|applied| applied.into_iter().map(as_one_step).collect())
             }
             _ => self.commit(&jobs.iter().map(|job| &job.work).collect::<Vec<_>>(), deadline),
@@ -70,9 +70,6 @@ impl Mount {
 
     fn commit(&self, works: &[&Work], deadline: Instant) -> Result<Vec<Applied>> {
         let mut keys = self.counters.as_ref().map(|counters| counters.seal()).unwrap_or_default();
-        // A flush is all or nothing, so a large one must not run into the deadline again and again.
-        let deadline =
-            deadline + Duration::from_micros(200) * keys.len().saturating_sub(2000) as u32;
         let flushing = !keys.is_empty();
         for work in works {
             if let Work::Steps(write, _) = work {

@@ -43,9 +43,11 @@ impl From<Error> for Stop {
 
 pub(crate) struct Draft {
     slots: BTreeMap<Key, Slot>,
-    /// Whether each write checks the size of its records. Otherwise only [`Draft::edits`] does,
-    /// which spares a large record from being written out once for each write in the batch.
+    /// Whether each write saves its records first and checks their size afterwards. That costs a
+    /// large record dearly, so a batch is first tried without.
     careful: bool,
+    /// A write stopped midway in a draft that cannot undo it.
+    spoiled: bool,
 }
 
 impl Slot {
@@ -95,7 +97,11 @@ impl Draft {
             stored: Some(json.clone()),
             ..Slot::default()
         };
-        Self { slots: keys.iter().cloned().zip(records.iter().map(slot)).collect(), careful }
+        Self {
+            slots: keys.iter().cloned().zip(records.iter().map(slot)).collect(),
+            careful,
+            spoiled: false,
+        }
     }
 
     fn slot(&mut self, key: &Key) -> Result<&mut Slot> {
@@ -123,33 +129,56 @@ impl Draft {
         }
     }
 
-    /// Applies a sum of adds that were acknowledged earlier.
-    pub fn add(&mut self, key: &Key, counter: &Path, delta: i128) -> Result<()> {
-        let add = |draft: &mut Self| {
-            let slot = draft.slot(key)?;
-            slot.tree(key)?.ok_or_else(|| Error::invalid(format!("{key} no longer exists")))?;
-            slot.change(key, |record| field::add(record, counter, 2, delta))
-                .map(drop)
-                .map_err(Stop::from)
+    /// Applies sums of adds that were acknowledged earlier. Gives the reason for each that does not fit.
+    pub fn add_all<'a>(
+        &mut self,
+        key: &Key,
+        sums: impl Iterator<Item = (&'a Path, i128)> + Clone,
+    ) -> Vec<Error> {
+        let lost = |(counter, delta): (&Path, i128), error: Error| {
+            error.at(format_args!("{delta:+} to {counter}"))
         };
-        match self.whole_or_not([key.clone()].into_iter(), false, add) {
-            Err(Stop::Failed(error)) => Err(error),
-            _ => Ok(()),
+        let mut too_large = None;
+        // If the new counters make the record too large, those that it has still count.
+        for new_too in [true, false] {
+            let added = self.whole_or_not([key.clone()].into_iter(), |draft| {
+                let slot = draft.slot(key)?;
+                slot.tree(key)?.ok_or_else(|| Error::invalid(format!("{key} no longer exists")))?;
+                Ok(slot.change(key, |record| {
+                    let mut add = |(counter, delta): (&Path, i128)| match too_large.clone() {
+                        Some(error) if record.get(counter.fields()).is_none() => Err(error),
+                        _ => field::add(record, counter, 2, delta),
+                    };
+                    Ok(sums
+                        .clone()
+                        .filter_map(|sum| add(sum).err().map(|error| lost(sum, error)))
+                        .collect())
+                })?)
+            });
+            match added {
+                Err(Stop::Failed(error)) if new_too => too_large = Some(error),
+                Err(Stop::Failed(error)) => {
+                    return sums.map(|sum| lost(sum, error.clone())).collect();
+                }
+                added => return added.unwrap_or_default(),
+            }
         }
+        Vec::new()
     }
 
     /// Applies a write whole or not at all, and says whether it revokes a login.
     pub fn apply(&mut self, write: &Write, access: Access) -> Result<(Outcome, bool)> {
-        let mut revoking = false;
-        let may_stop_midway =
-            !matches!(write.steps[..], [(_, ref step)] if !matches!(step, Step::Move(_)));
-        let numbers = self.whole_or_not(keys(write), may_stop_midway, |draft| {
-            write
-                .steps
-                .iter()
-                .map(|(path, step)| draft.step(path, step, access, &mut revoking))
-                .collect()
+        let (mut revoking, mut changed) = (false, false);
+        let numbers = self.whole_or_not(keys(write), |draft| {
+            let each = write.steps.iter().map(|(path, step)| {
+                changed |= matches!(step, Step::Move(_));
+                let number = draft.step(path, step, access, &mut revoking)?;
+                changed |= !step.is_condition();
+                Ok(number)
+            });
+            each.collect()
         });
+        self.spoiled |= numbers.is_err() && changed && !self.careful;
         match numbers {
             Ok(numbers) => Ok((Outcome::Done(numbers), revoking)),
             Err(Stop::Declined(why)) => Ok((Outcome::Declined(why), false)),
@@ -157,23 +186,20 @@ impl Draft {
         }
     }
 
+    /// In a careful draft, undoes `change` if it fails or makes a record too large.
     fn whole_or_not<T>(
         &mut self,
         keys: impl Iterator<Item = Key>,
-        may_stop_midway: bool,
         change: impl FnOnce(&mut Self) -> Result<T, Stop>,
     ) -> Result<T, Stop> {
         let mut saved = BTreeMap::new();
-        for key in keys.filter(|_| may_stop_midway || self.careful) {
+        for key in keys.filter(|_| self.careful) {
             if let Some(slot) = self.slots.get(&key) {
                 saved.entry(key).or_insert_with(|| slot.clone());
             }
         }
         let changed = change(self).and_then(|result| {
-            saved
-                .keys()
-                .filter(|_| self.careful)
-                .try_for_each(|key| self.slots[key].check_size(key))?;
+            saved.keys().try_for_each(|key| self.slots[key].check_size(key))?;
             Ok(result)
         });
         if changed.is_err() {
@@ -258,6 +284,9 @@ impl Draft {
 
     /// What differs from the store. It fails if a record has grown too large.
     pub fn edits(&self) -> Result<Edits> {
+        if self.spoiled {
+            return Err(Error::invalid("a write stopped midway"));
+        }
         let mut edits = Edits::default();
         for (key, slot) in &self.slots {
             if slot.deleted && slot.stored != Some(None) {
@@ -275,7 +304,7 @@ impl Draft {
         Ok(edits)
     }
 
-    /// Runs `fill` on a draft and gives its edits; again with care if a record grew too large.
+    /// Runs `fill` on a draft and gives its edits; again with care if a write must be undone.
     pub fn run<T>(
         keys: &[Key],
         records: &[Option<String>],

@@ -13,7 +13,7 @@ use std::{
 
 pub(crate) use draft::Draft;
 use futures_util::future::{BoxFuture, FutureExt, ready};
-pub(crate) use revocation::outlast_leases;
+pub(crate) use revocation::{decides_logins, outlast_leases};
 use rosterd_plugin::{Error, Node, Outcome, Path, Result, Step, Write, backend::Edits, limits};
 use tokio::sync::oneshot;
 
@@ -25,7 +25,7 @@ use crate::{
 
 /// The weight of one commit. A step weighs 1, and 1 more for each KiB in it.
 pub(crate) const BATCH: usize = 4096;
-/// How long an import or a write to a whole collection may take over one commit.
+/// How long an import waits for the store.
 const BULK_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) enum Work {
@@ -82,7 +82,8 @@ impl Mount {
     /// Queues work at once; the future gives its outcome.
     pub(crate) fn queue(&self, work: Work) -> impl Future<Output = Result<Outcome>> + use<> {
         let (weight, (reply, committed)) = (work.weight(), oneshot::channel());
-        let deadline = Instant::now() + if work.is_bulk() { BULK_DEADLINE } else { DEADLINE };
+        let deadline = Instant::now()
+            + if matches!(work, Work::Records(_)) { BULK_DEADLINE } else { DEADLINE };
         let queued = if self.frozen {
             Err(Error::unavailable("the mount is frozen").at(self.link.name()))
         } else {

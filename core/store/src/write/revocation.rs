@@ -11,6 +11,12 @@ use crate::clock::{LEASE, Tick};
 const ACCESS_FIELDS: [&str; 6] =
     ["password", "disabled", "expires", "allow_from", "services", "groups"];
 
+/// Whether a path is, or lies in, one of those fields.
+pub fn decides_logins(path: &Path) -> bool {
+    path.fields().next().is_some_and(|field| ACCESS_FIELDS.contains(&&*field))
+        && path.collection().is_some_and(|name| name == "users" || name == "groups")
+}
+
 /// Whether a step revokes, given the record as it is before the step. A step that changes nothing
 /// may count too, since it may be the repeat of one whose leases are still running.
 pub fn revokes(key: &Key, path: &Path, step: &Step, record: Option<&Node>) -> bool {
@@ -20,8 +26,8 @@ pub fn revokes(key: &Key, path: &Path, step: &Step, record: Option<&Node>) -> bo
     };
     concerned
         && match (path.fields().next(), step) {
-            (_, Step::IfValue(_) | Step::IfNode(_) | Step::IfAbsent | Step::IfPresent) => false,
-            (Some(field), _) => ACCESS_FIELDS.contains(&&*field),
+            _ if step.is_condition() => false,
+            (Some(_), _) => decides_logins(path),
             (None, Step::Replace(new)) => ACCESS_FIELDS
                 .iter()
                 .any(|field| new.get([field]) != record.and_then(|old| old.get([field]))),

@@ -68,7 +68,7 @@ impl Cluster {
 fn adds_show_locally_at_once_and_reach_the_store_in_one_commit() {
     let cluster = Cluster::new();
     let server = cluster.server("a");
-    assert_eq!((1..=50).map(|_| server.add(N, 2)).last(), Some(Some(100)));
+    (1..=50).for_each(|n| assert_eq!(server.add(N, 2), Some(2 * n)));
     assert_eq!(server.add("/users/john/stats/up", 1), Some(1));
     assert_eq!(
         block_on(server.store.sum(&"/users/*/**".parse().unwrap(), None)).unwrap()[0].1,
@@ -202,4 +202,43 @@ fn a_journal_as_old_as_its_pruned_mark_is_set_aside() {
     assert_eq!(cluster.server("a").get(N).unwrap(), "0");
     assert_eq!(cluster.journals("a"), [file.with_extension("old")]);
     assert_eq!(block_on(cluster.command.store.raw_page(".rosterd", "")).unwrap(), []);
+}
+
+#[test]
+fn adds_that_would_overfill_a_record_are_refused_and_those_before_them_count() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    let adds = |round: usize| {
+        (0..1500).fold(Write::new(), |write, n| {
+            write.add(path(&format!("/users/john/{round}-{n:0900}")), 1)
+        })
+    };
+    let accepted = (0..5).take_while(|&round| server.write(adds(round)).is_ok()).count();
+    server.store.close();
+    assert_eq!(accepted, 3);
+    assert_eq!(
+        block_on(cluster.command.store.sum(&"/users/john/*".parse().unwrap(), None)).unwrap()[0].1,
+        4500
+    );
+}
+
+#[test]
+fn an_add_to_a_login_rule_is_in_the_store_when_it_returns() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    assert_eq!(server.add("/users/john/disabled", 1), Some(1));
+    assert_eq!(cluster.command.get("/users/john/disabled").unwrap(), "1");
+}
+
+#[test]
+fn damage_inside_a_journal_costs_only_the_add_that_it_hit() {
+    let cluster = Cluster::new();
+    let server = cluster.server("a");
+    [1, 10, 100].into_iter().for_each(|delta| _ = server.add(N, delta));
+    drop(server);
+    let file = &cluster.journals("a")[0];
+    let mut bytes = fs::read(file).unwrap();
+    bytes[120] ^= 1;
+    fs::write(file, bytes).unwrap();
+    assert_eq!(cluster.server("a").get(N).unwrap(), "101");
 }

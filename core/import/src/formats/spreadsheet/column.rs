@@ -119,9 +119,14 @@ fn flag(text: &str) -> Option<bool> {
 
 fn password(user: &mut Draft, cell: &str) {
     let text = cell.trim();
-    // Taken for clear text, a digest would become a password that works.
-    let is_hex = text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_base64 = text.len() >= 24 && text.len().is_multiple_of(4) && text.ends_with('=');
+    // Taken for clear text, a placeholder or a digest would become a password that works.
+    if ["null", "\\n", "none", "x", "-"].contains(&text.to_ascii_lowercase().as_str()) {
+        return user.unusable_password(cell, "it stands for no password");
+    }
+    let is_hex = text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_base64 = text.len() >= 24 && text.len().is_multiple_of(4) && text.ends_with('=')
+        || text.len() >= 27
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte));
     let has_fields = text.len() >= 32 && text.matches(['$', ':']).count() >= 2;
     if names_its_scheme(text) || has_fields {
         user.password(cell);

@@ -1,0 +1,59 @@
+//! `status`: the running server's state, as tables or JSON.
+
+use std::io::Write;
+
+use rosterd_host::Config;
+use serde_json::Value;
+
+use crate::exit::{Ended, Out, Stop};
+
+const TABLES: [(&str, &[&str]); 4] = [
+    (
+        "mounts",
+        &[
+            "mount",
+            "store",
+            "available",
+            "lag_seconds",
+            "cache_records",
+            "cache_bytes",
+            "unflushed_adds",
+        ],
+    ),
+    ("stages", &["stage", "mount", "queued", "delay_seconds", "threads", "done", "refused"]),
+    ("listeners", &["plugin", "listen", "connections"]),
+    ("logins", &["outcome", "count"]),
+];
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) if number.is_f64() => {
+            format!("{:.3}", number.as_f64().unwrap_or_default())
+        }
+        Value::Null => "-".into(),
+        other => other.to_string(),
+    }
+}
+
+pub fn run(config: &Config, as_json: bool, out: &mut Out) -> Ended {
+    let status = rosterd_host::ask_status(config)?;
+    if as_json {
+        writeln!(out, "{status}")?;
+    }
+    for (section, columns) in TABLES.iter().filter(|_| !as_json) {
+        let rows = status[section].as_array().into_iter().flatten();
+        let mut rows: Vec<Vec<_>> =
+            rows.map(|row| columns.iter().map(|column| cell(&row[column])).collect()).collect();
+        rows.insert(0, columns.iter().map(|column| column.to_uppercase()).collect());
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        for row in &rows {
+            let padded =
+                row.iter().enumerate().map(|(column, text)| format!("{text:0$}  ", width(column)));
+            writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+        }
+        writeln!(out)?;
+    }
+    if status["healthy"] == true { Ok(()) } else { Err(Stop::No("a store is unavailable".into())) }
+}

@@ -1,0 +1,131 @@
+//! A listening socket: bound safely, or taken over from systemd.
+
+use std::{
+    fs, io,
+    net::IpAddr,
+    os::unix::fs::{FileTypeExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use rosterd_plugin::{Error, Result};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
+
+use crate::config::Address;
+
+const BACKLOG: u32 = 4096;
+
+pub enum Socket {
+    /// With its file, if that is ours to set up and to remove at the end.
+    Unix(UnixListener, Option<PathBuf>),
+    Tcp(TcpListener),
+}
+
+/// A client.
+pub enum Stream {
+    Unix(UnixStream),
+    Tcp(TcpStream, IpAddr),
+}
+
+/// The id of a group that is given by name or by number.
+pub fn group_id(group: &str) -> io::Result<u32> {
+    let named = || {
+        let found = nix::unistd::Group::from_name(group)?.map(|group| group.gid.as_raw());
+        found.ok_or_else(|| io::Error::other(format!("there is no group called {group:?}")))
+    };
+    group.parse().or_else(|_| named())
+}
+
+impl Socket {
+    /// A unix socket starts with mode 0600.
+    pub fn bind(address: &Address) -> Result<Self> {
+        let bind = || match address {
+            Address::Unix(path) => bind_unix(path),
+            Address::Tcp(address) => {
+                let socket =
+                    if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+                socket.set_reuseaddr(true)?;
+                socket.bind(*address)?;
+                socket.listen(BACKLOG).map(Self::Tcp)
+            }
+        };
+        bind().map_err(|error| Error::from(error).at(format_args!("cannot listen on {address}")))
+    }
+
+    /// The sockets that systemd passed on. They outlive this process, so clients wait out a restart.
+    pub fn inherit(mut passed: listenfd::ListenFd) -> Result<Vec<Self>> {
+        let count = passed.len();
+        let take = |index| -> io::Result<_> {
+            if let Ok(Some(listener)) = passed.take_unix_listener(index) {
+                listener.set_nonblocking(true)?;
+                return Ok(Self::Unix(UnixListener::from_std(listener)?, None));
+            }
+            let listener = passed.take_tcp_listener(index)?.ok_or(io::ErrorKind::NotFound)?;
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener).map(Self::Tcp)
+        };
+        (0..count)
+            .map(take)
+            .collect::<io::Result<_>>()
+            .map_err(|error| Error::from(error).at("a socket from systemd"))
+    }
+
+    /// Whether this is the socket for an address, however its path is spelled.
+    pub fn is_at(&self, address: &Address) -> bool {
+        match (self, address) {
+            (Self::Tcp(listener), Address::Tcp(address)) => {
+                listener.local_addr().is_ok_and(|own| own == *address)
+            }
+            (Self::Unix(listener, _), Address::Unix(path)) => {
+                let own = listener
+                    .local_addr()
+                    .ok()
+                    .and_then(|own| own.as_pathname()?.canonicalize().ok());
+                own.is_some() && own == path.canonicalize().ok()
+            }
+            _ => false,
+        }
+    }
+
+    /// Says who may use a unix socket of our own.
+    pub fn open_to(&self, mode: u32, group: Option<&str>) -> Result<()> {
+        let Self::Unix(_, Some(path)) = self else { return Ok(()) };
+        let change = || {
+            let group = group.map_or(Ok(rustix::process::getegid().as_raw()), group_id)?;
+            std::os::unix::fs::lchown(path, None, Some(group))?;
+            fs::set_permissions(path, fs::Permissions::from_mode(mode))
+        };
+        change().map_err(|error| Error::from(error).at(path.display()))
+    }
+
+    pub async fn accept(&self) -> io::Result<Stream> {
+        match self {
+            Self::Unix(listener, _) => Ok(Stream::Unix(listener.accept().await?.0)),
+            Self::Tcp(listener) => {
+                let (stream, peer) = listener.accept().await?;
+                drop(stream.set_nodelay(true));
+                Ok(Stream::Tcp(stream, peer.ip().to_canonical()))
+            }
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if let Self::Unix(_, Some(path)) = self {
+            drop(fs::remove_file(path));
+        }
+    }
+}
+
+fn bind_unix(path: &Path) -> io::Result<Socket> {
+    let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(refused) {
+        fs::remove_file(path)?;
+    }
+    let socket = UnixSocket::new_stream()?;
+    socket.bind(path)?;
+    // Nobody can connect before `listen`, so the umask's mode is never in force.
+    fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+    Ok(Socket::Unix(socket.listen(BACKLOG)?, Some(path.into())))
+}

@@ -1,0 +1,188 @@
+//! What a server tells operators: `/status` for the command, `/metrics` and `/healthz`.
+
+use std::{
+    fmt::Write as _,
+    io::{self, Read, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use rosterd_plugin::{Error, Result};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
+
+use crate::{
+    Config,
+    config::Address,
+    running::Running,
+    socket::{Socket, Stream},
+};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_CLIENTS: usize = 64;
+
+/// Asks the server's main loop for its status.
+type Ask = mpsc::Sender<oneshot::Sender<Value>>;
+
+/// For each section of the status, its labels, and then each field's metric, type and meaning.
+const METRICS: [(&str, &[&str], &[[&str; 4]]); 4] = [
+    (
+        "mounts",
+        &["mount"],
+        &[
+            ["available", "mount_available", "gauge", "Whether the store's polls succeed."],
+            [
+                "lag_seconds",
+                "mount_lag_seconds",
+                "gauge",
+                "How long ago the cache was last confirmed.",
+            ],
+            ["cache_records", "cache_records", "gauge", "The records in the cache."],
+            ["cache_bytes", "cache_bytes", "gauge", "The memory that the cache takes."],
+            [
+                "unflushed_adds",
+                "unflushed_adds",
+                "gauge",
+                "The adds that are in the journal alone.",
+            ],
+        ],
+    ),
+    (
+        "stages",
+        &["mount", "stage"],
+        &[
+            ["queued", "stage_queued", "gauge", "The jobs that wait."],
+            [
+                "delay_seconds",
+                "stage_delay_seconds",
+                "gauge",
+                "How long the oldest job has waited.",
+            ],
+            ["threads", "stage_threads", "gauge", "The stage's threads."],
+            ["done", "stage_done_total", "counter", "The jobs that were run."],
+            ["refused", "stage_refused_total", "counter", "The jobs that were turned away."],
+        ],
+    ),
+    (
+        "listeners",
+        &["plugin", "listen"],
+        &[["connections", "connections", "gauge", "The clients that are connected."]],
+    ),
+    ("logins", &["outcome"], &[["count", "logins_total", "counter", "The logins, by outcome."]]),
+];
+
+fn control_socket(config: &Config) -> PathBuf {
+    config.state_dir.join("control.sock")
+}
+
+pub fn gather(running: &Running) -> Value {
+    let (mounts, (logins, hash)) = (running.store.status(), running.accounts.status());
+    let stages = mounts
+        .iter()
+        .flat_map(|mount| mount.stages.iter().map(|stage| (mount.mount.as_str(), stage)));
+    let stages = stages.chain([("", &hash)]).map(|(mount, stage)| {
+        let mut stage = json!(stage);
+        stage["mount"] = mount.into();
+        stage
+    });
+    let listeners = running.live.iter().map(|live| {
+        let connections = live.feature.max_connections() as usize - live.room.available_permits();
+        json!({"plugin": live.feature.name, "listen": live.feature.listen.0.to_string(), "connections": connections})
+    });
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "healthy": mounts.iter().all(|mount| mount.available),
+        "stages": Vec::from_iter(stages),
+        "mounts": mounts,
+        "listeners": Vec::from_iter(listeners),
+        "logins": Vec::from_iter(logins.iter().map(|(outcome, count)| json!({"outcome": outcome, "count": count}))),
+    })
+}
+
+fn prometheus(status: &Value) -> String {
+    let mut text = String::new();
+    for (section, labels, metrics) in METRICS {
+        for [field, name, kind, help] in metrics {
+            _ = writeln!(text, "# HELP rosterd_{name} {help}\n# TYPE rosterd_{name} {kind}");
+            for row in status[section].as_array().into_iter().flatten() {
+                let labels: Vec<_> =
+                    labels.iter().map(|label| format!("{label}={}", row[label])).collect();
+                let value = row[field].as_f64().or(row[field].as_bool().map(f64::from));
+                value.inspect(|value| {
+                    _ = writeln!(text, "rosterd_{name}{{{}}} {value}", labels.join(","))
+                });
+            }
+        }
+    }
+    text
+}
+
+/// Listens on the control socket and the `metrics` address, until the result is dropped.
+pub fn serve(config: &Config, ask: &Ask) -> Result<JoinSet<()>> {
+    let mut listeners = JoinSet::new();
+    for address in [Address::Unix(control_socket(config))].iter().chain(&config.metrics) {
+        listeners.spawn(accept(Socket::bind(address)?, ask.clone()));
+    }
+    Ok(listeners)
+}
+
+async fn accept(socket: Socket, ask: Ask) {
+    let mut clients = JoinSet::new();
+    loop {
+        while clients.try_join_next().is_some()
+            || clients.len() >= MAX_CLIENTS && clients.join_next().await.is_some()
+        {}
+        match socket.accept().await {
+            Ok(Stream::Unix(stream)) => {
+                drop(clients.spawn(tokio::time::timeout(PATIENCE, answer(stream, ask.clone()))))
+            }
+            Ok(Stream::Tcp(stream, _)) => {
+                drop(clients.spawn(tokio::time::timeout(PATIENCE, answer(stream, ask.clone()))))
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn answer(mut stream: impl AsyncRead + AsyncWrite + Unpin, ask: Ask) -> io::Result<()> {
+    let mut request = Vec::new();
+    while !request.ends_with(b"\r\n\r\n")
+        && request.len() < 8192
+        && stream.read_buf(&mut request).await? > 0
+    {}
+    let (reply, status) = oneshot::channel();
+    drop(ask.send(reply).await);
+    let status = status.await.map_err(io::Error::other)?;
+    let (code, body) = match request.split(|byte| b" ?".contains(byte)).nth(1).unwrap_or_default() {
+        b"/metrics" => ("200 OK", prometheus(&status)),
+        b"/healthz" if status["healthy"] == true => ("200 OK", "ok\n".into()),
+        b"/healthz" => ("503 Service Unavailable", "a store is unavailable\n".into()),
+        b"/status" => ("200 OK", status.to_string()),
+        _ => ("404 Not Found", "try /metrics or /healthz\n".into()),
+    };
+    let head = format!(
+        "HTTP/1.1 {code}\r\nContent-Type: text/plain; version=0.0.4\r\nConnection: close\r\nContent-Length: {}",
+        body.len()
+    );
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await
+}
+
+/// The status of the server that runs on a configuration.
+pub fn ask_status(config: &Config) -> Result<Value> {
+    let socket = control_socket(config);
+    let ask = || -> io::Result<Value> {
+        let (mut stream, mut response) =
+            (std::os::unix::net::UnixStream::connect(&socket)?, String::new());
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(b"GET /status HTTP/1.1\r\n\r\n")?;
+        stream.read_to_string(&mut response)?;
+        Ok(serde_json::from_str(response.split_once("\r\n\r\n").unwrap_or_default().1)?)
+    };
+    ask().map_err(|error| {
+        Error::from(error).at(format_args!("no server answers on {}", socket.display()))
+    })
+}

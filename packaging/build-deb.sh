@@ -1,0 +1,44 @@
+#!/bin/sh
+# Builds target/rosterd_VERSION_ARCH.deb, from $ROSTERD_BIN or else a new release build.
+set -eu
+cd "$(dirname "$0")/.."
+[ -n "${ROSTERD_BIN:-}" ] || cargo build --release --locked --package rosterd
+binary=${ROSTERD_BIN:-target/release/rosterd}
+version=$("$binary" --version | cut -d' ' -f2)
+architecture=$(dpkg --print-architecture)
+tree=$(mktemp -d)
+trap 'rm -rf "$tree"' EXIT
+umask 022
+chmod 755 "$tree"
+share=$tree/usr/share
+
+install -D -s "$binary" "$tree/usr/bin/rosterd"
+install -D -m 644 packaging/debian/*.service packaging/debian/*.socket -t "$tree/lib/systemd/system"
+install -D -m 644 packaging/debian/rosterd.yaml -t "$tree/etc/rosterd"
+install -D -m 644 packaging/monitoring/* plugins/http/dovecot/rosterd.lua -t "$share/rosterd"
+install -D -m 644 README.md CHANGELOG.md LICENSE-MIT -t "$share/doc/rosterd"
+mv "$share/doc/rosterd/LICENSE-MIT" "$share/doc/rosterd/copyright"
+install -D -m 644 docs/* -t "$share/doc/rosterd/docs"
+mkdir -p "$share/man/man1" "$share/bash-completion/completions" "$share/zsh/vendor-completions" "$share/fish/vendor_completions.d"
+"$binary" man "$share/man/man1"
+gzip -9n "$share"/man/man1/*
+"$binary" completions bash >"$share/bash-completion/completions/rosterd"
+"$binary" completions zsh >"$share/zsh/vendor-completions/_rosterd"
+"$binary" completions fish >"$share/fish/vendor_completions.d/rosterd.fish"
+
+install -D packaging/debian/postinst packaging/debian/prerm -t "$tree/DEBIAN"
+echo /etc/rosterd/rosterd.yaml >"$tree/DEBIAN/conffiles"
+cat >"$tree/DEBIAN/control" <<END
+Package: rosterd
+Version: $version
+Architecture: $architecture
+Maintainer: ${MAINTAINER:-The rosterd authors}
+Installed-Size: $(du -sk "$tree" | cut -f1)
+Depends: adduser, init-system-helpers, libgcc-s1, libc6 (>= $(getconf GNU_LIBC_VERSION | cut -d' ' -f2))
+Section: net
+Priority: optional
+Description: account and settings store for FTP and mail servers
+ Keeps users, groups and their counters in SQL or in a file, with a cache on
+ each server, and serves them to Postfix, Dovecot, PHP and FTP clients.
+END
+dpkg-deb --root-owner-group -Zgzip --build "$tree" "${1:-target}/rosterd_${version}_$architecture.deb"
