@@ -2,6 +2,7 @@
 //! [`FileStore`] makes a backend of that: locked, replaced atomically and reloaded when it changes.
 
 mod block;
+mod claim;
 mod disk;
 mod document;
 mod excerpt;

@@ -14,13 +14,14 @@ use rosterd_plugin::{Error, Result};
 
 use crate::{
     Document, Format,
+    claim::Claim,
     disk::{self, Stamp},
     document::Difference,
     history::History,
     watch::Watch,
 };
 
-/// A file that is open for writing no longer than this is not worth a line in the log.
+/// A file that is missing or open for writing no longer than this is not worth a line in the log.
 const USUAL_SAVE: Duration = Duration::from_millis(200);
 
 /// What is known of a file.
@@ -40,6 +41,8 @@ pub struct State {
     unsettled: bool,
     /// Whether there has been a good state. Until then, trouble goes to the caller of `open`.
     serving: bool,
+    /// Held while the document has records.
+    claim: Option<Claim>,
 }
 
 impl State {
@@ -68,6 +71,11 @@ impl From<io::Error> for Trouble {
 }
 
 impl Trouble {
+    /// Whether an editor causes it for a moment when it saves.
+    pub fn may_be_a_save(&self) -> bool {
+        matches!(self, Self::Missing | Self::BeingWritten)
+    }
+
     pub fn error(&self, path: &Path) -> Error {
         let cause = match self {
             Self::Missing => " the file is missing",
@@ -76,6 +84,10 @@ impl Trouble {
         };
         Error::unavailable(format_args!("{}:{cause}", path.display()))
     }
+}
+
+fn has_records(document: &Document) -> bool {
+    document.records(|_| false).next().is_some()
 }
 
 /// A file in the format `F`.
@@ -101,6 +113,7 @@ impl<F: Format> Source<F> {
             seen: None,
             unsettled: false,
             serving: false,
+            claim: None,
         };
         let (turn, watch) = (Mutex::default(), Mutex::default());
         Self { path, state: state.into(), turn, watch, format: PhantomData }
@@ -110,7 +123,7 @@ impl<F: Format> Source<F> {
     pub fn watch(&self, signal: &Arc<dyn Fn() + Send + Sync>) {
         let Ok(target) = self.path.canonicalize() else { return };
         let mut watch = self.watch.lock();
-        if watch.as_ref().is_none_or(|watch| watch.target() != target) {
+        if watch.as_ref().is_none_or(|watch| !watch.covers(&target)) {
             *watch = Some(Watch::new(&self.path, target, Arc::clone(signal)));
         }
     }
@@ -159,7 +172,12 @@ impl<F: Format> Source<F> {
         {
             return Err(Trouble::BeingWritten);
         }
-        let next = if bytes.is_empty() && old.records(|_| false).next().is_some() {
+        let was_emptied = bytes.is_empty() && (has_records(&old) || Claim::exists(&self.path));
+        // A claim may come from the first write to a new store, which has just replaced this file.
+        if was_emptied && !Stamp::at(&self.path)?.same_file(stamp) {
+            return Err(Trouble::BeingWritten);
+        }
+        let next = if was_emptied {
             // A file that is made anew is empty for a moment before it counts as open for writing.
             Err(Error::unavailable(
                 " the file is empty; to remove every record, leave a blank line",
@@ -190,7 +208,10 @@ impl<F: Format> Source<F> {
         stamp: Stamp,
         unsettled: bool,
     ) {
+        // Made anew each time, since the folder may be another by now.
+        let claim = has_records(&document).then(|| Claim::new(&self.path)).flatten();
         let mut state = self.state.write();
+        state.claim = claim;
         // Freed after the lock is, since a large one takes a while.
         let _old = std::mem::replace(&mut state.document, Arc::new(document));
         state.history.push(difference);
@@ -224,7 +245,7 @@ impl<F: Format> Source<F> {
         if state.trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
             state.since = Instant::now();
         }
-        let is_usual_save = trouble == Trouble::BeingWritten && state.since.elapsed() < USUAL_SAVE;
+        let is_usual_save = trouble.may_be_a_save() && state.since.elapsed() < USUAL_SAVE;
         if state.serving && !is_usual_save && state.logged.as_ref() != Some(&trouble) {
             let error = state.logged.insert(trouble).error(&self.path);
             drop(state);

@@ -15,6 +15,7 @@ use rosterd_plugin::{
 
 use crate::{
     Format,
+    claim::Claim,
     replace::{Locked, RETRY},
     source::{Source, State, Trouble},
 };
@@ -39,11 +40,16 @@ fn snapshot(state: &State, keys: &[Key]) -> Snapshot {
 }
 
 impl<F: Format> FileStore<F> {
-    /// What keeps the file from being used, once any save has finished or `until` has passed.
-    fn trouble(source: &Source<F>, until: Instant, deadline: Instant) -> Result<Option<Trouble>> {
+    /// What keeps the file from being used, once `waits` no longer holds or `until` has passed.
+    fn trouble(
+        source: &Source<F>,
+        waits: fn(&Trouble) -> bool,
+        until: Instant,
+        deadline: Instant,
+    ) -> Result<Option<Trouble>> {
         loop {
             let trouble = source.current(deadline)?.trouble.clone();
-            if trouble != Some(Trouble::BeingWritten) || Instant::now() >= until.min(deadline) {
+            if !trouble.as_ref().is_some_and(waits) || Instant::now() >= until.min(deadline) {
                 return Ok(trouble);
             }
             sleep(RETRY);
@@ -59,19 +65,25 @@ impl<F: Format> FileStore<F> {
     ) -> Result<Cursor> {
         let (source, path) = (&self.source, &self.source.path);
         loop {
-            let locked = Locked::new(path, deadline).map_err(|e| Trouble::from(e).error(path))?;
-            if is_first {
-                locked.remove_old_drafts();
+            match Locked::new(path, deadline).map_err(Trouble::from) {
+                Err(Trouble::Missing) => {}
+                Err(trouble) => return Err(trouble.error(path)),
+                Ok(locked) => {
+                    if is_first {
+                        locked.remove_old_drafts();
+                    }
+                    if locked.has_writer() {
+                        source.forget();
+                    } else if let Some(cursor) = self
+                        .commit(&locked, keys, edit, deadline)
+                        .map_err(|e| e.at(path.display()))?
+                    {
+                        return Ok(cursor);
+                    }
+                }
             }
-            if locked.has_writer() {
-                source.forget();
-            } else if let Some(cursor) =
-                self.commit(&locked, keys, edit, deadline).map_err(|e| e.at(path.display()))?
-            {
-                return Ok(cursor);
-            }
-            drop(locked);
-            if let Some(trouble) = Self::trouble(source, Instant::now() + PATIENCE, deadline)? {
+            let until = Instant::now() + PATIENCE;
+            if let Some(trouble) = Self::trouble(source, Trouble::may_be_a_save, until, deadline)? {
                 return Err(trouble.error(path));
             }
             if Instant::now() >= deadline {
@@ -125,10 +137,15 @@ impl<F: Format> FileStore<F> {
 impl<F: Format> Backend for FileStore<F> {
     fn open(options: &Open, deadline: Instant) -> Answer<Self> {
         let source = Source::new(std::path::absolute(options.file()?)?);
-        if options.create {
+        if options.create && !Claim::exists(&source.path) {
             create_file(&source.path)?;
         }
-        match Self::trouble(&source, deadline, deadline)? {
+        match Self::trouble(
+            &source,
+            |trouble| *trouble == Trouble::BeingWritten,
+            deadline,
+            deadline,
+        )? {
             Some(Trouble::Missing) if !options.create => Ok(Lookup::Absent),
             Some(trouble) => Err(trouble.error(&source.path)),
             None => {

@@ -1,6 +1,7 @@
 //! Watches the folders of a file, to tell the host of a change at once.
 
 use std::{
+    fs::File,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -13,9 +14,13 @@ use notify::{
     event::ModifyKind,
 };
 
+use crate::disk::Stamp;
+
 /// A watch on the folder of a path, and on that of the file which its symlinks lead to.
 pub struct Watch {
     target: PathBuf,
+    /// The folder of `target`, kept open so that no later one gets its inode number.
+    folder: Option<File>,
     unclosed: Arc<AtomicBool>,
     _watcher: Option<RecommendedWatcher>,
 }
@@ -23,6 +28,7 @@ pub struct Watch {
 impl Watch {
     /// Without notifications the host's polling still finds every change, so this cannot fail.
     pub fn new(path: &Path, target: PathBuf, signal: Arc<dyn Fn() + Send + Sync>) -> Self {
+        let folder = target.parent().and_then(|folder| File::open(folder).ok());
         let unclosed = Arc::new(AtomicBool::new(false));
         let (file, flag) = (target.clone(), Arc::clone(&unclosed));
         let on_event = move |event: notify::Result<Event>| {
@@ -49,12 +55,15 @@ impl Watch {
         };
         let watcher = start()
             .inspect_err(|error| log::warn!("{}: polling, not watching: {error}", path.display()));
-        Self { target, unclosed, _watcher: watcher.ok() }
+        Self { target, folder, unclosed, _watcher: watcher.ok() }
     }
 
-    /// The file that the path led to when the watch began.
-    pub fn target(&self) -> &Path {
-        &self.target
+    /// Whether it watches `target`, in a folder that has not been replaced since.
+    pub fn covers(&self, target: &Path) -> bool {
+        let was = self.folder.as_ref().and_then(|folder| folder.metadata().ok());
+        let now = target.parent().and_then(|folder| Stamp::at(folder).ok());
+        self.target == target
+            && was.zip(now).is_none_or(|(was, now)| Stamp::of(&was).same_file(now))
     }
 
     /// Whether the file was written to and has not been closed since.

@@ -185,6 +185,61 @@ fn an_empty_file_removes_no_record_but_a_blank_line_removes_all() {
 }
 
 #[test]
+fn a_file_that_goes_missing_or_empty_under_one_instance_is_no_new_store_to_another() {
+    let (folder, path) = file();
+    let create = |path: &Path| {
+        let (url, signal) = (format!("plaintext:{}", path.display()), Arc::new(|| ()));
+        Store::open(&Open { url, folder: PathBuf::new(), create: true, signal }, soon())
+    };
+    let server = open(&path);
+    fs::remove_file(&path).unwrap();
+    assert_eq!(create(&path).err().unwrap().kind(), ErrorKind::Unavailable);
+    assert!(!path.exists());
+    fs::write(&path, "").unwrap();
+    assert_eq!(create(&path).err().unwrap().kind(), ErrorKind::Unavailable);
+    assert!(create(&folder.path().join("other.conf")).is_ok());
+    drop(server);
+    assert!(create(&path).is_ok());
+}
+
+#[test]
+fn a_write_waits_for_a_save_that_moves_the_file_away() {
+    let (_folder, path) = file();
+    let (store, backup) = (open(&path), path.with_extension("bak"));
+    let mut is_first = true;
+    std::thread::scope(|scope| {
+        let mut edit = |_| {
+            if std::mem::take(&mut is_first) {
+                fs::rename(&path, &backup).unwrap();
+                scope.spawn(|| {
+                    std::thread::sleep(Duration::from_millis(30));
+                    fs::rename(&backup, &path).unwrap();
+                });
+            }
+            put(key("/users/ann"), &"9".into())
+        };
+        store.update(&[], &mut edit, soon()).unwrap();
+    });
+    assert_eq!(fs::read_to_string(&path).unwrap(), TEXT.replace('1', "9"));
+}
+
+#[test]
+fn a_save_signals_the_host_after_the_folder_was_replaced() {
+    let top = TempDir::new().unwrap();
+    let (folder, path) = (top.path().join("etc"), top.path().join("etc/users.conf"));
+    let deploy = || fs::create_dir(&folder).and_then(|()| fs::write(&path, TEXT)).unwrap();
+    deploy();
+    let (sender, signals) = mpsc::channel();
+    let store = open_with(&path, move || _ = sender.send(())).unwrap().found().unwrap();
+    assert_eq!(changes(&store, cursor(&store)), []);
+    fs::rename(&folder, top.path().join("old")).unwrap();
+    deploy();
+    assert_eq!(changes(&store, cursor(&store)), []);
+    fs::write(&path, "[users]\nann = 2\n").unwrap();
+    assert_eq!(signals.recv_timeout(Duration::from_secs(20)), Ok(()));
+}
+
+#[test]
 fn a_file_past_the_limit_or_not_in_utf8_is_refused_at_open() {
     let (_folder, path) = file();
     let refusal = || open_with(&path, || ()).err().unwrap().to_string();
