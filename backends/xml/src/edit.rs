@@ -1,5 +1,6 @@
 //! Changes, removes and adds elements and attributes in place.
 
+use quick_xml::{Reader, events::Event};
 use rosterd_file::Splices;
 use rosterd_plugin::Node;
 
@@ -28,6 +29,20 @@ pub fn edit(root: &Entry, wanted: &Node, splices: &mut Splices) {
     let document =
         format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<roster>{inner}\n</roster>\n");
     splices.replace(0..splices.text().len(), document);
+}
+
+/// The comments among the pieces of a value, with the line breaks that [`Splices`] takes.
+fn comments(written: &str) -> String {
+    let written = &written[written.find('<').unwrap_or(written.len())..];
+    let (mut reader, mut comments) = (Reader::from_str(written), String::new());
+    loop {
+        let at = reader.buffer_position() as usize;
+        match reader.read_event() {
+            Ok(Event::Comment(_)) => comments += &written[at..reader.buffer_position() as usize],
+            Ok(Event::Eof) | Err(_) => return comments.replace("\r\n", "\n"),
+            Ok(_) => {}
+        }
+    }
 }
 
 struct Editor<'s, 't> {
@@ -73,7 +88,8 @@ impl Editor<'_, '_> {
             return self.value(entry, wanted);
         }
         if !entry.value.is_empty() {
-            self.splices.remove(entry.syntax.value.clone());
+            let old = entry.syntax.value.clone();
+            self.splices.replace(old.clone(), comments(&self.splices.text()[old]));
         }
         new.extend(entry.lacks(wanted));
         self.add(entry, last, &new, &mut siblings);
@@ -98,7 +114,9 @@ impl Editor<'_, '_> {
             None => spell::content(wanted),
         };
         if !self.fill_empty_tag(entry, &content) {
-            self.splices.replace(old.clone(), content);
+            let written =
+                if entry.children.is_empty() { &self.splices.text()[old.clone()] } else { "" };
+            self.splices.replace(old.clone(), comments(written) + &content);
         }
     }
 

@@ -14,7 +14,10 @@ use crate::{
 };
 
 pub fn edit(root: &Entry, wanted: &Node, splices: &mut Splices) {
-    let mut style = Style { text: splices.text(), step: 2 };
+    let text = splices.text();
+    let is_json = root.syntax.form == Form::FlowMap
+        && root.children.iter().all(|collection| text[collection.at..].starts_with('"'));
+    let mut style = Style { text, step: 2, is_json: is_json && !root.children.is_empty() };
     let nested = root.children.iter().find(|child| {
         child.syntax.form == Form::BlockMap && child.syntax.origin == Origin::Written
     });

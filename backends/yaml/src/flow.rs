@@ -23,7 +23,8 @@ impl Editor<'_, '_> {
                 }
                 Fate::Becomes(node) => {
                     if turns_map {
-                        self.splices.insert(entry.at, format!("{}: ", entry.name));
+                        let quote = if self.style.is_json { "\"" } else { "" };
+                        self.splices.insert(entry.at, format!("{quote}{}{quote}: ", entry.name));
                     }
                     if turns_map && entry.syntax.form == Form::FlowPair {
                         self.rewrite(entry, node, Context::Flow);

@@ -26,6 +26,11 @@ fn can_be_plain(text: &str, in_flow: bool) -> bool {
     !(indicator || structure || special || separates) && text.trim() == text
 }
 
+/// Whether JSON has a flag or a whole number that is spelled just so.
+fn is_json_literal(text: &str) -> bool {
+    matches!(text, "true" | "false") || text.parse::<i64>().is_ok_and(|n| n.to_string() == text)
+}
+
 /// A text on one line, in the quotes that `like` starts with if it can be.
 fn text(text: &str, like: &str, in_flow: bool) -> String {
     if !text.contains(needs_escape) {
@@ -52,6 +57,8 @@ pub struct Style<'t> {
     pub text: &'t str,
     /// The columns by which a map is indented below its key.
     pub step: usize,
+    /// Whether the file is written as JSON, which other programs may need it to stay.
+    pub is_json: bool,
 }
 
 /// The entry that a new child of something like `parent` should resemble.
@@ -71,7 +78,9 @@ impl Style<'_> {
     /// A key and its colon. `break_to` is what parts them if the key is too long to be simple.
     fn key(self, name: &str, model: Option<&Entry>, break_to: Option<&str>) -> String {
         let model = model.filter(|model| model.syntax.mark > model.at);
-        let key = text(name, model.map_or("", |model| &self.text[model.at..]), break_to.is_none());
+        let like =
+            if self.is_json { "\"" } else { model.map_or("", |model| &self.text[model.at..]) };
+        let key = text(name, like, break_to.is_none());
         match break_to {
             _ if key.len() <= LONGEST_KEY => key + ":",
             Some(indentation) => format!("? {key}\n{indentation}:"),
@@ -83,11 +92,9 @@ impl Style<'_> {
     pub fn inline(self, node: &Node, model: Option<&Entry>, in_flow: bool) -> String {
         if let Some(value) = node.text() {
             let like = std::iter::successors(model, |model| model.children.last()).last();
-            return text(
-                value,
-                like.map_or("", |like| &self.text[like.syntax.body..like.syntax.end]),
-                in_flow,
-            );
+            let like = like.map_or("", |like| &self.text[like.syntax.body..like.syntax.end]);
+            let needs_quotes = self.is_json && !is_json_literal(value);
+            return text(value, if needs_quotes { "\"" } else { like }, in_flow);
         } else if let Some(bytes) = node.value() {
             return format!("!!binary {}", BASE64_STANDARD.encode(bytes));
         }

@@ -186,3 +186,28 @@ fn a_new_file_is_laid_out_as_the_manual_shows() {
 "#
     );
 }
+
+#[test]
+fn xml_keeps_the_comments_inside_a_value() {
+    check::<Xml>(
+        "<r><users><a><x><!-- none --></x><y>1<!-- odd -->2</y></a></users></r>",
+        &[
+            ["/users/a/x", "7", "none -->", "none -->7"],
+            ["/users/a/y", "7", "1<!-- odd -->2", "<!-- odd -->7"],
+        ],
+    );
+}
+
+#[test]
+fn yaml_that_is_json_stays_json() {
+    check::<Yaml>(
+        r#"{"users": {"a": {"uid": 7, "to": [8, 9]}}}"#,
+        &[
+            ["/users/a/uid", "5", "7", "5"],
+            ["/users/a/uid", r#""007""#, "7", r#""007""#],
+            ["/users/a/uid", r#"{"x": "y"}"#, "7", r#"{"x": "y"}"#],
+            ["/users/a/home", r#""/a""#, "9]", r#"9], "home": "/a""#],
+            ["/users/a/to/1", "", "[8, 9]", r#"{"2": 9}"#],
+        ],
+    );
+}
