@@ -109,11 +109,12 @@ impl<F: Format> FileStore<F> {
         let (old, snapshot) = (Arc::clone(&state.document), snapshot(&state, keys));
         drop(state);
         let cursor = snapshot.cursor;
+        // Before `edit`, since the host asks with an empty update whether it may accept adds.
+        locked.check_writable()?;
         let edits = edit(snapshot);
         if edits.is_empty() {
             return Ok(Some(cursor));
         }
-        locked.check_writable()?;
         let next = old.edit::<F>(&edits)?;
         let draft = (next.text() != old.text()).then(|| locked.draft(next.text())).transpose();
         let mut draft = draft.map_err(|error| Error::from(error).at("it cannot be rewritten"))?;

@@ -240,6 +240,14 @@ fn a_save_signals_the_host_after_the_folder_was_replaced() {
 }
 
 #[test]
+fn a_read_only_file_refuses_even_an_empty_update() {
+    let (_folder, path) = file();
+    fs::set_permissions(&path, Permissions::from_mode(0o444)).unwrap();
+    let refusal = open(&path).update(&[], &mut |_| Edits::default(), soon()).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Denied);
+}
+
+#[test]
 fn a_file_past_the_limit_or_not_in_utf8_is_refused_at_open() {
     let (_folder, path) = file();
     let refusal = || open_with(&path, || ()).err().unwrap().to_string();
