@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rosterd_host::{Config, Create, Plugins, redact};
 use rosterd_plugin::{
-    Error, ErrorKind, Key, Result,
+    Error, Key, Result,
     backend::{Change, Cursor, Record},
 };
 use rosterd_store::Store;
@@ -81,7 +81,7 @@ impl Copier<'_> {
                 (Ok(()), false) => {}
                 (Ok(()), true) => log::info!("following again"),
                 (Err(error), _)
-                    if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Denied) =>
+                    if error.kind().is_refusal() =>
                 {
                     return Err(error);
                 }

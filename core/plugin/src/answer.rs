@@ -58,6 +58,11 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Whether the same request would fail again.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::Invalid | Self::Denied)
+    }
+
     /// The number for it in a command's exit status and in the C API.
     pub fn exit_status(self) -> u8 {
         match self {

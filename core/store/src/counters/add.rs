@@ -109,7 +109,7 @@ impl Mount {
         let mut ledger = counters.ledger.lock();
         let journal_failing =
             ledger.journal_failed.is_some_and(|at| Tick::now().since(at) < JOURNAL_RETRY);
-        if ledger.writable == Some(false) || journal_failing {
+        if ledger.read_only || journal_failing {
             return Ok(Some(Taken::Direct));
         } else if ledger.bytes() >= MAX_BYTES {
             return Err(Error::unavailable("too many counters are waiting for the store"));

@@ -216,7 +216,7 @@ impl Counters {
         let mut ledger = self.ledger.lock();
         ledger.flush_queued = false;
         if succeeded || refused {
-            ledger.writable = Some(succeeded);
+            ledger.read_only = refused;
         }
         if !ledger.sealed.is_empty() {
             ledger.waiting_since.get_or_insert_with(Tick::now);
@@ -253,10 +253,7 @@ impl Mount {
         let due = ledger.waiting_since.is_some_and(|since| Tick::now().since(since) >= wait);
         let large = ledger.records() >= EARLY_FLUSH
             && self.link.opened().is_some_and(|open| !open.rewrites_store);
-        // The first flush has nothing in it, and shows whether the store is read-only.
-        let first = ledger.polls > 0 && ledger.writable.is_none();
-        if (due || large || first) && !ledger.flush_queued {
-            ledger.writable.get_or_insert(true);
+        if (due || large) && !ledger.flush_queued {
             ledger.flush_queued = self.queue_flush();
         } else if ledger.settled == ledger.last && ledger.noted < ledger.settled {
             ledger.noted = ledger.settled;

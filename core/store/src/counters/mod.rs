@@ -62,8 +62,8 @@ struct Ledger {
     /// The deletions that dropped adds which the journal still has.
     dropped: Vec<(Key, Revision)>,
     flush_queued: bool,
-    /// Whether the store takes writes; none until one was tried.
-    writable: Option<bool>,
+    /// Whether the store refused the last write, so that an add must not be acknowledged before it.
+    read_only: bool,
     /// When the journal last failed.
     journal_failed: Option<Tick>,
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use rosterd_plugin::{
-    Backend, Error, ErrorKind, Key, Result,
+    Backend, Error, Key, Result,
     backend::{Cursor, Edits, Snapshot},
 };
 
@@ -21,6 +21,9 @@ use crate::{
 
 /// A journal is given up this many seconds before its mark could be pruned, in case clocks differ.
 const MARGIN: u64 = 24 * 3600;
+
+/// A store that is too busy to answer the probe in this time is taken to be writable.
+const PROBE: Duration = Duration::from_millis(100);
 
 /// The part of a journal that a store lacks.
 #[derive(Default)]
@@ -55,7 +58,7 @@ impl Counters {
         for (writer, files) in journal::files(&self.folder)? {
             match replay(backend, &mark::key(&writer)?, &files, &self.elsewhere) {
                 Ok(()) => files.iter().for_each(|file| drop(fs::remove_file(file))),
-                Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Denied) => {
+                Err(error) if error.kind().is_refusal() => {
                     log::error!(
                         "the journal {} waits for the next start: {error}",
                         files[0].display()
@@ -67,6 +70,9 @@ impl Counters {
                 }
             }
         }
+        // An update with no edits shows whether the store is read-only.
+        let probe = backend.update(&[], &mut |_| Edits::default(), Instant::now() + PROBE);
+        self.ledger.lock().read_only = probe.is_err_and(|error| error.kind().is_refusal());
         if let Err(error) = prune_marks(backend) {
             log::debug!("old counter marks stay: {error}");
         }
