@@ -14,6 +14,7 @@ pub const PLUGINS: &[Entry] = &[
     // Features
     rosterd_dovecot_auth::rosterd_plugin,
     rosterd_dovecot_dict::rosterd_plugin,
+    rosterd_ftp::rosterd_plugin,
     rosterd_http::rosterd_plugin,
     rosterd_postfix::rosterd_plugin,
     rosterd_saslauthd::rosterd_plugin,

@@ -1,0 +1,149 @@
+//! A user who is logged in: their home, and what their record allows at this moment.
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path},
+};
+
+use rosterd_plugin::{Error, Host, Lookup};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    disk::{Folder, optional},
+    place::Place,
+    refusal::{Refusal, Result},
+};
+
+pub struct Account {
+    pub host: Host,
+    pub name: String,
+    pub root: Folder,
+    pub home: Folder,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Right {
+    List,
+    Download,
+    Upload,
+    Delete,
+    Rename,
+    Mkdir,
+    None,
+}
+
+/// The fields that rule a command, with the defaults of the user's groups.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    rights: Option<Vec<Right>>,
+    ratio: BTreeMap<String, Option<u32>>,
+    quota: Quota,
+}
+
+#[derive(Default, Deserialize)]
+struct Quota {
+    bytes: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Homes {
+    ftp: Home,
+}
+
+#[derive(Default, Deserialize)]
+struct Home {
+    home: Option<String>,
+}
+
+impl Terms {
+    pub fn require(&self, right: Right) -> Result<()> {
+        let allowed = self.rights.as_ref().is_none_or(|rights| rights.contains(&right));
+        allowed.then_some(()).ok_or(Refusal::Denied)
+    }
+
+    /// 0 where downloads are free.
+    pub fn ratio(&self, section: &str) -> i64 {
+        self.ratio.get(section).copied().flatten().map_or(0, i64::from)
+    }
+
+    pub fn rated_sections(&self) -> impl Iterator<Item = &String> {
+        self.ratio.keys()
+    }
+
+    pub fn quota(&self) -> Option<i64> {
+        self.quota.bytes.and_then(|bytes| bytes.try_into().ok()).filter(|&bytes| bytes > 0)
+    }
+}
+
+async fn profile<T: DeserializeOwned>(host: Host, user: &str, fields: &[&str]) -> Result<T> {
+    let Lookup::Found(profile) = host.profile(user, fields).await? else {
+        return Err(Refusal::Denied);
+    };
+    Ok(profile.decode().map_err(|error| Error::invalid(error).at(format_args!("user {user:?}")))?)
+}
+
+/// Where a user's home is.
+pub async fn home_of(host: Host, root: &Path, user: &str) -> Result<Place> {
+    match profile::<Homes>(host, user, &["ftp"]).await?.ftp.home {
+        None => Place::default().child(user),
+        Some(home) => locate(&home, root).ok_or_else(|| {
+            Error::invalid(format!("the home {home:?} is outside {}", root.display())).into()
+        }),
+    }
+}
+
+/// Pure-FTPd's `/./` ends the folder that a user is confined to.
+fn locate(home: &str, root: &Path) -> Option<Place> {
+    let mut home = Path::new(home.find("/./").map_or(home, |end| &home[..=end]));
+    if home.is_absolute() {
+        let real = || home.strip_prefix(root.canonicalize().ok()?).ok();
+        home = home.strip_prefix(root).ok().or_else(real)?;
+    }
+    let climbs = home.components().any(|name| name == Component::ParentDir);
+    Place::default().descend(home.to_str().filter(|_| !climbs)?).ok()
+}
+
+impl Account {
+    /// Opens the user's home, and makes it if this is their first login.
+    pub async fn open(host: Host, root_path: &Path, name: String) -> Result<Self> {
+        let home = home_of(host, root_path, &name).await?;
+        let root = match optional(Folder::root(root_path))? {
+            Some(root) => root,
+            None => {
+                std::fs::create_dir_all(root_path)?;
+                Folder::root(root_path)?
+            }
+        };
+        Ok(Self { host, name, home: root.ensure(&home)?, root })
+    }
+
+    pub async fn terms(&self) -> Result<Terms> {
+        profile(self.host, &self.name, &["rights", "ratio", "quota"]).await
+    }
+
+    /// The terms, if they include `right`.
+    pub async fn permit(&self, right: Right) -> Result<Terms> {
+        let terms = self.terms().await?;
+        terms.require(right).map(|()| terms)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_home_is_below_the_root_or_nowhere() {
+        let found = |home| locate(home, Path::new("/srv/ftp")).map(|home| home.as_str().to_owned());
+        for home in ["/srv/ftp/a", "a", "./a/", "/srv/ftp/a/./", "/srv/ftp/a/./pub"] {
+            assert_eq!(found(home).as_deref(), Some("/a"), "{home}");
+        }
+        assert_eq!(found("/srv/ftp").as_deref(), Some("/"));
+        for home in ["/srv/ftp2", "/srv/./ftp/a", "/./", "../a", "/srv/ftp/../a", ".rosterd"] {
+            assert_eq!(found(home), None, "{home}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Room in the quota for a file that is still arriving.
+//!
+//! Reserved bytes are added to `usage/ftp/bytes` and to `usage/ftp/uploads/<ticket>` in one write,
+//! so what the second holds can always be taken out of the first.
+
+use rosterd_plugin::{Host, Outcome, Path, Write};
+
+use crate::{
+    account::Account,
+    locks::Patience,
+    record::{self, commit},
+    refusal::{Refusal, Result},
+    tally::{Tally, USAGE, field},
+};
+
+pub const UPLOADS: &[&str] = &["usage", "ftp", "uploads"];
+
+pub struct Reservation {
+    host: Host,
+    user: String,
+    ticket: String,
+    quota: Option<i64>,
+    held: i64,
+    /// What was left of the quota at the last look.
+    room: i64,
+    /// In an outage, this server's own view of the usage decides.
+    offline: bool,
+}
+
+impl Reservation {
+    pub async fn new(account: &Account, quota: Option<i64>, ticket: &str) -> Result<Self> {
+        let room = quota.unwrap_or(0).saturating_sub(record::usage(account).await?);
+        let (host, user, ticket) = (account.host, account.name.clone(), ticket.into());
+        Ok(Self { host, user, ticket, quota, held: 0, room, offline: false })
+    }
+
+    fn share(&self) -> Result<Path> {
+        Ok(field(&self.user, UPLOADS)?.child(&self.ticket)?)
+    }
+
+    /// Makes sure that `needed` bytes are held. It reserves ahead, so that a large file costs few
+    /// commits, but only a small part of the room, so that it does not crowd out other uploads.
+    pub async fn cover(&mut self, needed: i64) -> Result<()> {
+        let Some(quota) = self.quota.filter(|_| needed > self.held) else { return Ok(()) };
+        let ahead = needed.saturating_mul(2).clamp(1 << 20, 1 << 28).min(self.room / 16).max(0);
+        self.room = quota.saturating_sub(self.shift(needed - self.held + ahead).await?);
+        if self.room < 0 && ahead > 0 {
+            self.room = quota.saturating_sub(self.shift(-ahead).await?);
+        }
+        if self.room < 0 { Err(Refusal::OverQuota) } else { Ok(()) }
+    }
+
+    /// Changes what is held, and gives the usage.
+    async fn shift(&mut self, delta: i64) -> Result<i64> {
+        let adds = Write::new().add(self.share()?, delta).add(field(&self.user, USAGE)?, delta);
+        let outcome = loop {
+            // A condition makes the store decide, with every server's reservations before it.
+            let mut write = Write::new();
+            if !self.offline {
+                write = write.if_present(field(&self.user, &[])?);
+            }
+            write.steps.extend_from_slice(&adds.steps);
+            match self.host.write(&write).await.map_err(Refusal::from) {
+                Err(refusal) if refusal.is_outage() && !self.offline => self.offline = true,
+                outcome => break outcome,
+            }
+        };
+        let usage = outcome.map(|outcome| Outcome::number(&outcome))?.ok_or(Refusal::Denied)?;
+        self.held += delta;
+        Ok(usage)
+    }
+
+    /// Tallies giving back all that is held.
+    pub fn release(&self, tally: &mut Tally) -> Result<()> {
+        tally.add(&self.user, &[UPLOADS, &[&self.ticket]].concat(), -self.held)?;
+        tally.add(&self.user, USAGE, -self.held)
+    }
+
+    /// Removes the entry of a released reservation, with whatever a commit of unknown outcome left
+    /// in it.
+    pub async fn erase(&self) -> Result<()> {
+        if self.held == 0 && !self.offline {
+            return Ok(());
+        }
+        let (share, patience, mut left) = (self.share()?, Patience::new(), 0i64);
+        loop {
+            let write = Write::new().if_value(share.clone(), left.to_string());
+            let write = write.delete(share.clone()).add(field(&self.user, USAGE)?, -left);
+            if commit(self.host, &write).await? {
+                return Ok(());
+            }
+            patience.wait().await?;
+            let Some(found) = self.host.read(&share).await?.found() else { return Ok(()) };
+            left = found;
+        }
+    }
+}

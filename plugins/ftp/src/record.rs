@@ -1,0 +1,122 @@
+//! A file's record in `/files`: who owns it and what it earned them.
+
+use std::collections::BTreeMap;
+
+use rosterd_plugin::{Error, Host, Node, Outcome, Path, Write, parse_counter};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    account::Account,
+    disk::Entry,
+    place::Place,
+    refusal::Result,
+    tally::{self, Tally, USAGE},
+};
+
+/// A record as this server last saw it.
+pub struct Record {
+    pub path: Path,
+    pub node: Option<Node>,
+    facts: Facts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Facts {
+    owner: Option<String>,
+    earned: Earnings,
+    /// New with each upload. A write that names it cannot act on a cached record that is behind.
+    stamp: Option<String>,
+}
+
+/// By section, since a file can move between them.
+pub type Earnings = BTreeMap<String, Earned>;
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Earned {
+    pub credits: i64,
+    /// The most that one byte earned.
+    pub ratio: i64,
+}
+
+/// Whether the conditions of a write held, so that it was done.
+pub async fn commit(host: Host, write: &Write) -> Result<bool> {
+    Ok(matches!(host.write(write).await?, Outcome::Done(_)))
+}
+
+impl Record {
+    pub async fn read(host: Host, place: &Place) -> Result<Self> {
+        let path = place.record()?;
+        let node = host.get(&path).await?.found();
+        let facts = node.as_ref().map(Node::decode).transpose();
+        let facts = facts.map_err(|error| Error::invalid(error).at(&path))?.unwrap_or_default();
+        Ok(Self { path, node, facts })
+    }
+
+    /// Whose usage the file is in. One with no owner counts for the user whose home it is in.
+    pub fn holder<'a>(&'a self, user: &'a str) -> &'a str {
+        self.facts.owner.as_deref().unwrap_or(user)
+    }
+
+    /// Makes a write depend on this being the record's latest version.
+    pub fn unchanged(&self, write: Write) -> Result<Write> {
+        let stamp = self.path.child("stamp")?;
+        Ok(match (&self.node, &self.facts.stamp) {
+            (None, _) => write.if_absent(self.path.clone()),
+            (_, None) => write.if_present(self.path.clone()).if_absent(stamp),
+            (_, Some(value)) => write.if_value(stamp, value.as_str()),
+        })
+    }
+
+    /// Puts this version back.
+    pub fn restore(&self, write: Write) -> Write {
+        match &self.node {
+            Some(node) => write.replace(self.path.clone(), node.clone()),
+            None => write.delete(self.path.clone()),
+        }
+    }
+
+    /// Gives the file to `user`. One that is `new` has not been downloaded yet.
+    pub fn claim(&self, user: &str, stamp: &str, earned: &Earnings, new: bool) -> Result<Write> {
+        let field = |name| self.path.child(name);
+        let mut write = Write::new().set(field("owner")?, user).set(field("stamp")?, stamp);
+        write = if earned.is_empty() {
+            write.delete(field("earned")?)
+        } else {
+            write.replace(field("earned")?, Node::encode(earned).map_err(Error::from)?)
+        };
+        Ok(if new { write.delete(field("downloads")?) } else { write })
+    }
+
+    /// Tallies the end of `file`, of which the first `kept` bytes live on in another, and gives what
+    /// those had earned. Users who remove their own bytes lose the credits for them, even below 0.
+    pub async fn retire(
+        &self,
+        account: &Account,
+        file: Entry,
+        kept: i64,
+        tally: &mut Tally,
+    ) -> Result<Earnings> {
+        let (user, mut freed) = (account.name.as_str(), file.bytes());
+        if self.facts.owner.is_none() {
+            // It is in the usage only if a recount or an import has seen it.
+            freed = freed.min(usage(account).await?.max(0));
+        }
+        tally.add(self.holder(user), USAGE, -freed)?;
+        let mut left = Earnings::new();
+        for (section, earned) in self.facts.earned.iter().filter(|_| self.holder(user) == user) {
+            let cut = earned.ratio.saturating_mul(file.bytes() - kept);
+            let lost = if kept == 0 { earned.credits } else { cut.min(earned.credits) };
+            tally.credit(user, section, lost.saturating_neg())?;
+            if lost < earned.credits {
+                left.insert(section.clone(), Earned { credits: earned.credits - lost, ..*earned });
+            }
+        }
+        Ok(left)
+    }
+}
+
+pub async fn usage(account: &Account) -> Result<i64> {
+    let usage = account.host.get(&tally::field(&account.name, USAGE)?).await?.found();
+    Ok(parse_counter(usage.as_ref().and_then(Node::value).unwrap_or_default())?)
+}

@@ -1,0 +1,89 @@
+//! The round that every server makes each second: recounts that were asked for, or that a killed
+//! server made necessary.
+
+use std::{sync::Arc, time::Duration};
+
+use rosterd_plugin::{Path, Write};
+
+use crate::{
+    Server,
+    account::home_of,
+    disk::{Folder, optional},
+    place::Place,
+    record::commit,
+    recount::{measure, recount},
+    refusal::Result,
+    tally::field,
+    ticket::Ticket,
+};
+
+/// Also the wait before the first round, by the end of which `rosterd check` has dropped the plugin.
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub async fn run(server: Arc<Server>) -> std::io::Result<()> {
+    let rounds = async {
+        let mut complaint = String::new();
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            let failure = round(&server).await.err().filter(|refusal| !refusal.is_outage());
+            let failure = failure.map(|refusal| refusal.to_string()).unwrap_or_default();
+            if !failure.is_empty() && failure != complaint {
+                log::warn!("ftp: a recount failed: {failure}");
+            }
+            complaint = failure;
+        }
+    };
+    tokio::select! {
+        () = server.stopped() => Ok(()),
+        never = rounds => never,
+    }
+}
+
+async fn round(server: &Server) -> Result<()> {
+    let Some(root) = optional(Folder::root(&server.config.root))? else { return Ok(()) };
+    for ticket in Ticket::abandoned(&root)? {
+        if !try_recount(server, &root, &ticket.user).await? {
+            // The user has no home any more, so their half file could be anywhere.
+            measure(server.host, &root, Place::default(), &ticket.user).await?;
+        }
+        ticket.void()?;
+    }
+    let requests = Path::new(["ftp", "recount"])?;
+    let asked = server.host.get(&requests).await?.found().unwrap_or_default();
+    for (name, value) in asked.children() {
+        if name == "*" {
+            recount_all(server, &root).await?;
+        } else if !try_recount(server, &root, name).await? {
+            log::warn!("ftp: no recount for {name:?}, who has no home below the root");
+        }
+        let request = requests.child(name)?;
+        let write = match value.value() {
+            Some(value) => Write::new().if_value(request.clone(), value),
+            None => Write::new(),
+        };
+        commit(server.host, &write.delete(request)).await?;
+    }
+    Ok(())
+}
+
+/// False if there is no such user, or they could not log in for want of a home.
+async fn try_recount(server: &Server, root: &Folder, name: &str) -> Result<bool> {
+    let Some(user) = field(name, &[]).ok().and_then(|path| path.key()) else { return Ok(false) };
+    match home_of(server.host, &server.config.root, user.name()).await {
+        Ok(home) => recount(server.host, root, user.name(), home).await.map(|()| true),
+        Err(refusal) if refusal.is_outage() => Err(refusal),
+        Err(_) => Ok(false),
+    }
+}
+
+async fn recount_all(server: &Server, root: &Folder) -> Result<()> {
+    let (users, mut after) = (Path::new(["users"])?, String::new());
+    loop {
+        let page = server.host.list(&users, &after, 500).await?.found().unwrap_or_default();
+        for user in &page {
+            try_recount(server, root, user).await?;
+        }
+        let Some(last) = page.into_iter().next_back() else { return Ok(()) };
+        after = last;
+    }
+}

@@ -1,0 +1,134 @@
+//! Receiving a file under a hidden name, within the quota.
+
+mod publish;
+mod settle;
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+};
+
+use rustix::fs::OFlags;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use self::settle::Settlement;
+use crate::{
+    account::{Account, Right, Terms},
+    browse,
+    connection::{CHUNK, Connection},
+    disk::{Entry, Folder, optional},
+    place::Place,
+    quota::Reservation,
+    record::Record,
+    refusal::{Refusal, Result},
+    sections::Sections,
+    tally::Moved,
+    ticket::Ticket,
+};
+
+struct Upload<'a> {
+    account: &'a Account,
+    terms: Terms,
+    section: String,
+    place: &'a Place,
+    /// Where the file is while it arrives.
+    folder: Folder,
+    /// How much of the old file is kept.
+    offset: i64,
+    /// The file under the final name and its record, as last seen.
+    old: Option<Entry>,
+    record: Record,
+    moved: Moved,
+    settlement: Settlement,
+}
+
+/// Stores `input` at `place`, behind the first `offset` bytes of the file that is there.
+pub async fn receive(
+    connection: &Connection,
+    account: &Account,
+    place: &Place,
+    offset: u64,
+    input: impl AsyncRead + Unpin,
+) -> Result<u64> {
+    let terms = account.permit(Right::Upload).await?;
+    browse::refuse_message_name(place)?;
+    let (folder, name) = account.home.parent_of(place)?;
+    let old = folder.occupant(name)?;
+    if offset > old.map_or(0, |old| old.size) {
+        return Err(Refusal::Missing);
+    }
+    let offset = offset.cast_signed();
+    check_overwrite(&terms, old, offset)?;
+    let section = Sections::read(account.host).await?.of(place).to_owned();
+    let record = Record::read(account.host, place).await?;
+    let ticket = Ticket::issue(&account.root, &account.name)?;
+    let reservation = Reservation::new(account, terms.quota(), &ticket.name).await?;
+    let (settlement, moved) = (Settlement::new(ticket, reservation), Moved::default());
+    let mut upload =
+        Upload { account, terms, section, place, folder, offset, old, record, moved, settlement };
+
+    let stored = upload.store(connection, input).await;
+    if stored.is_err() {
+        optional(upload.folder.remove_file(&upload.settlement.ticket.part()))?;
+    }
+    let Upload { moved, settlement, .. } = upload;
+    settlement.close(&connection.server).await?;
+    stored?;
+    if moved.whole { Ok(moved.bytes.cast_unsigned()) } else { Err(Refusal::Broken) }
+}
+
+/// Writing over bytes destroys them as surely as deleting them does.
+fn check_overwrite(terms: &Terms, old: Option<Entry>, offset: i64) -> Result<()> {
+    if old.is_some_and(|old| old.bytes() > offset) { terms.require(Right::Delete) } else { Ok(()) }
+}
+
+impl Upload<'_> {
+    async fn store(
+        &mut self,
+        client: &Connection,
+        mut input: impl AsyncRead + Unpin,
+    ) -> Result<()> {
+        let mut part = self.begin()?;
+        let mut chunk = Vec::with_capacity(CHUNK);
+        while !self.moved.whole {
+            chunk.clear();
+            match client.on_data(input.read_buf(&mut chunk)).await {
+                Ok(length) => self.moved.whole = length == 0,
+                // What arrived is kept to be resumed, unless it would replace something.
+                Err(Refusal::Broken) if self.moved.bytes > 0 && !self.replaces_bytes() => break,
+                Err(refusal) => return Err(refusal),
+            }
+            self.moved.bytes += chunk.len() as i64;
+            self.reserve().await?;
+            part.write_all(&chunk)?;
+        }
+        // Closing first sends the data to a network file system, which may change the file's time.
+        drop(part);
+        self.publish().await
+    }
+
+    /// Makes the hidden file. A resumed one starts as a copy, so the old stays whole until the end.
+    fn begin(&self) -> Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        let mut part = self.folder.open(&self.settlement.ticket.part(), flags)?;
+        if self.offset > 0 {
+            let (old, entry) = self.folder.read(self.place)?;
+            if Some(entry) != self.old {
+                return Err(Refusal::Busy);
+            }
+            io::copy(&mut old.take(self.offset.cast_unsigned()), &mut part)?;
+        }
+        Ok(part)
+    }
+
+    fn replaces_bytes(&self) -> bool {
+        self.old.is_some_and(|old| old.bytes() > self.offset)
+    }
+
+    /// Holds what the file so far will add to the usage.
+    async fn reserve(&mut self) -> Result<()> {
+        let own = self.old.filter(|_| self.record.holder(&self.account.name) == self.account.name);
+        let growth = self.offset + self.moved.bytes - own.map_or(0, |old| old.bytes());
+        self.settlement.reservation.cover(growth).await
+    }
+}
