@@ -5,6 +5,7 @@ mod embedded;
 mod files;
 mod mail;
 mod mariadb;
+mod ftp;
 mod measure;
 mod sqlite;
 
@@ -20,6 +21,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("embedded", embedded::cached_get),
     ("files", files::beside_parsers),
     ("file-reads", files::reads),
+    ("ftp", ftp::beside_pure_ftpd),
 ];
 
 fn main() {

@@ -14,6 +14,7 @@ mod http;
 mod mail;
 mod maps;
 mod operations;
+mod ftp;
 mod plugins;
 mod resp;
 mod sessions;

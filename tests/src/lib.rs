@@ -3,6 +3,7 @@
 mod build;
 mod c;
 mod database;
+mod ftp;
 mod mail;
 mod process;
 mod proxy;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
+pub use ftp::Ftp;
 pub use mail::MailSystem;
 pub use process::{Process, Ran, run};
 pub use proxy::Proxy;

@@ -1,0 +1,75 @@
+//! Records in `/files`, messages, and resuming.
+
+use rosterd_tests::assert_has;
+
+use super::*;
+
+#[test]
+fn records_follow_a_rename_and_go_with_a_delete() {
+    let pair = Pair::new(json!({"amy": {}, "bob": {"ftp": {"home": "amy"}}}));
+    let (mut amy, mut bob) = (pair.login(0, "amy"), pair.login(1, "bob"));
+    amy.expect("MKD a", "257");
+    assert_eq!([amy.send("STOR a/é", b"123"), amy.send("STOR a2", b"1")], ["226", "226"]);
+    pair.set("/files/~1amy~1a/message", json!("hello"));
+    assert_eq!(bob.fetch("RETR a/é").unwrap(), b"123");
+    for (from, to) in [("a/é", "a/中"), ("a", "b")] {
+        bob.expect(&format!("RNFR {from}"), "350");
+        bob.expect(&format!("RNTO {to}"), "250");
+    }
+    assert_eq!(pair.site.ok(&["ls", "/files"]), "/amy/a2\n/amy/b\n/amy/b/中");
+    assert_eq!(pair.site.ok(&["get", "/files/~1amy~1b~1中/owner"]), "amy");
+    assert_eq!(pair.sum("/files/~1amy~1b~1中/downloads"), "1");
+    bob.expect("RMD b", "550");
+    bob.expect("DELE b/中", "250");
+    amy.expect("RMD b", "250");
+    assert_eq!(pair.site.ok(&["ls", "/files"]), "/amy/a2");
+    assert_eq!(["amy", "bob"].map(|user| pair.sum(&format!("/users/{user}/usage/**"))), ["1", "0"]);
+}
+
+#[test]
+fn a_message_cannot_pass_for_a_reply() {
+    let (pair, message) = (Pair::new(json!({"amy": {}})), "230 ok\r\nhi\r200 fine\n200 End");
+    pair.site.write("root/amy/pub/226 done\n226 again", "");
+    pair.set("/files/~1amy~1pub/message", json!(message));
+    let mut amy = pair.login(0, "amy");
+    let quoted = "200-Message:\r\n 230 ok\r\n hi 200 fine\r\n 200 End\r\n200 End\r\n";
+    assert_eq!(amy.ask("SITE MESSAGE pub"), quoted);
+    assert_eq!(amy.fetch("RETR .message"), Err("550".into()));
+    amy.expect("CWD pub", "250");
+    assert_eq!(amy.ask("SITE MESSAGE"), quoted);
+    assert_eq!(amy.fetch("NLST").unwrap(), b".message\r\n");
+    assert_eq!(amy.fetch("RETR .message").unwrap(), message.as_bytes());
+    assert_eq!(amy.send("STOR .message", b"mine"), "553");
+    assert_has(&amy.ask("STAT ."), &[" .message\r\n200 End"]);
+    amy.expect("PWD", "257");
+}
+
+#[test]
+fn the_offset_of_a_failed_transfer_never_shifts_the_next() {
+    let pair = Pair::new(json!({"amy": {}}));
+    pair.site.write("root/amy/file", "0123456789");
+    let mut amy = pair.login(0, "amy");
+    amy.expect("REST 4", "350");
+    assert_eq!(amy.fetch("RETR file").unwrap(), b"456789");
+    amy.expect("REST 4", "350");
+    assert_eq!(amy.send("STOR missing", b"x"), "550");
+    assert_ne!(amy.send("STOR file", b"x"), "226");
+    assert_eq!(pair.site.read("root/amy/file"), "0123456789");
+}
+
+#[test]
+fn a_broken_upload_can_be_resumed_but_replaces_nothing() {
+    let pair = Pair::new(json!({"amy": {}}));
+    let mut amy = pair.login(0, "amy");
+    for size in [1000, 2000] {
+        let data = pair.half_upload(&mut amy, "file", size);
+        rustix::net::sockopt::set_socket_linger(&data, Some(Default::default())).unwrap();
+        assert_eq!(amy.end(data), "426");
+        assert_eq!(pair.on_disk("amy"), files(&[("file", 1000)]));
+    }
+    amy.expect("REST 1000", "350");
+    assert_eq!(amy.send("STOR file", &[2; 500]), "226");
+    assert_eq!(amy.fetch("RETR file").unwrap(), [&[1; 1000][..], &[2; 500]].concat());
+    let counters = ["usage/**", "stats/**/bytesuploaded", "stats/**/filesuploaded"];
+    assert_eq!(counters.map(|name| pair.sum(&format!("/users/amy/{name}"))), ["1500", "1500", "1"]);
+}

@@ -1,0 +1,105 @@
+//! Quotas across servers, and what a recount repairs.
+
+use std::io::Write;
+
+use super::*;
+
+fn with_8_of_12_used() -> Pair {
+    let pair = Pair::new(json!({"amy": {"quota": {"bytes": 12 * MB}}}));
+    assert_eq!(pair.login(0, "amy").send("STOR old", &vec![0; 8 * MB]), "226");
+    pair
+}
+
+/// Asserts that the files are as given, and that neither the store nor the disk holds more.
+#[track_caller]
+fn assert_settled(pair: &Pair, expected: &[(&str, usize)]) {
+    assert_eq!(pair.on_disk("amy"), files(expected));
+    let used: usize = expected.iter().map(|file| file.1).sum();
+    assert_eq!(pair.site.ok(&["get", "/users/amy/usage/ftp/bytes"]), used.to_string());
+    assert_eq!(pair.site.run(&["ls", "/users/amy/usage/ftp/uploads"]).out, "");
+    assert_eq!(pair.on_disk(".rosterd/uploads"), []);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn an_upload_over_the_quota_fails_and_leaves_nothing() {
+    let pair = with_8_of_12_used();
+    pair.site.write("large", vec![0; 30 * MB]);
+    pair.site.write("small", vec![0; 3 * MB]);
+    assert_ne!(pair.curl(1, "", &["-T", "large"]).status, 0);
+    wait_until("the upload has ended", || pair.on_disk(".rosterd/uploads").is_empty());
+    assert_settled(&pair, &[("old", 8 * MB)]);
+
+    let upload =
+        |server: usize| pair.curl(server, &format!("new{server}"), &["-T", "small"]).status;
+    let statuses = std::thread::scope(|scope| {
+        [0, 1].map(|server| scope.spawn(move || upload(server))).map(|curl| curl.join().unwrap())
+    });
+    wait_until("the uploads have ended", || pair.on_disk(".rosterd/uploads").is_empty());
+    let stayed = ["new0", "new1"].into_iter().zip(statuses).filter(|upload| upload.1 == 0);
+    let mut expected = Vec::from_iter(stayed.map(|upload| (upload.0, 3 * MB)));
+    assert!(expected.len() <= 1);
+    expected.push(("old", 8 * MB));
+    assert_settled(&pair, &expected);
+}
+
+#[test]
+fn a_file_counts_on_every_server_while_it_arrives() {
+    let pair = with_8_of_12_used();
+    let [mut a, mut b] = [0, 1].map(|server| pair.login(server, "amy"));
+    let data = pair.half_upload(&mut a, "first", 3 * MB);
+    assert_eq!(b.send("STOR second", &vec![0; 3 * MB]), "552");
+    assert_eq!(a.end(data), "226");
+    // The quota can be filled to the byte, and a file can be replaced while it is full.
+    assert_eq!(b.send("STOR second", &vec![0; MB]), "226");
+    assert_eq!(a.send("STOR third", b"x"), "552");
+    assert_eq!(a.send("STOR old", &vec![1; 8 * MB]), "226");
+    assert_settled(&pair, &[("first", 3 * MB), ("old", 8 * MB), ("second", MB)]);
+}
+
+#[test]
+fn a_killed_server_leaves_no_reservation_and_no_half_file() {
+    let mut pair = with_8_of_12_used();
+    for killed in [1, 2] {
+        let mut amy = pair.login(0, "amy");
+        let _data = pair.half_upload(&mut amy, "half", 3 * MB);
+        assert!(pair.sum("/users/amy/usage/ftp/bytes").parse::<usize>().unwrap() >= 11 * MB);
+        pair.servers.drain(..killed);
+        assert!(!pair.site.path("root/amy/half").exists());
+        // First the other server cleans up, and then one that starts anew.
+        if killed == 2 {
+            pair.start(0);
+        }
+        wait_until("the ticket is gone", || pair.on_disk(".rosterd/uploads").is_empty());
+        assert_settled(&pair, &[("old", 8 * MB)]);
+        if killed == 1 {
+            pair.start(0);
+        }
+    }
+}
+
+#[test]
+fn a_server_that_stops_takes_its_uploads_back() {
+    let mut pair = with_8_of_12_used();
+    pair.servers.pop();
+    let mut amy = pair.login(0, "amy");
+    let _data = pair.half_upload(&mut amy, "half", MB);
+    assert_eq!(pair.servers[0].stop(), 0);
+    assert_settled(&pair, &[("old", 8 * MB)]);
+}
+
+#[test]
+fn a_recount_repairs_usage_and_a_second_changes_nothing() {
+    let pair = with_8_of_12_used();
+    pair.site.write("root/amy/by/hand", [0; 500]);
+    pair.site.ok(&["set", "/users/amy/usage/ftp/bytes", "17"]);
+    let mut amy = pair.login(1, "amy");
+    let mut data = pair.half_upload(&mut amy, "during", MB);
+    pair.recount("Amy");
+    data.write_all(&vec![0; MB]).unwrap();
+    assert_eq!(amy.end(data), "226");
+    assert_settled(&pair, &[("by/hand", 500), ("during", 2 * MB), ("old", 8 * MB)]);
+    let before = pair.site.ok(&["get", "/users"]);
+    pair.recount("*");
+    assert_eq!(pair.site.ok(&["get", "/users"]), before);
+}

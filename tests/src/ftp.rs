@@ -1,0 +1,98 @@
+//! An FTP client that does one step at a time, so that a test can stop in the middle of a transfer.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+pub struct Ftp(BufReader<TcpStream>);
+
+fn dial(port: u16) -> std::io::Result<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+impl Ftp {
+    /// A connection that has been greeted.
+    pub fn connect(port: u16) -> Option<Self> {
+        let mut client = Self(BufReader::new(dial(port).ok()?));
+        client.reply().starts_with("220").then_some(client)
+    }
+
+    /// The reply to `PASS`.
+    pub fn try_login(&mut self, user: &str, password: &str) -> String {
+        self.ask(&format!("USER {user}"));
+        self.ask(&format!("PASS {password}"))
+    }
+
+    #[track_caller]
+    pub fn login(port: u16, user: &str, password: &str) -> Self {
+        let mut client = Self::connect(port).unwrap();
+        let reply = client.try_login(user, password);
+        assert!(reply.starts_with("230"), "{user}: {reply}");
+        client
+    }
+
+    /// The next reply, or nothing if the server has closed. As in a careless client, any line that
+    /// begins with three digits and a space ends it.
+    pub fn reply(&mut self) -> String {
+        let mut reply = String::new();
+        loop {
+            let start = reply.len();
+            let ended = match self.0.read_line(&mut reply) {
+                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => panic!("no reply"),
+                read => !matches!(read, Ok(1..)),
+            };
+            if ended || matches!(reply.as_bytes()[start..], [b'1'..=b'5', _, _, b' ', ..]) {
+                return reply;
+            }
+        }
+    }
+
+    pub fn ask(&mut self, command: &str) -> String {
+        drop(self.0.get_ref().write_all(format!("{command}\r\n").as_bytes()));
+        self.reply()
+    }
+
+    /// Asserts how the reply begins.
+    #[track_caller]
+    pub fn expect(&mut self, command: &str, code: &str) {
+        let reply = self.ask(command);
+        assert!(reply.starts_with(code), "{command}: {reply}");
+    }
+
+    /// Starts a transfer, and gives its data connection.
+    #[track_caller]
+    pub fn begin(&mut self, command: &str) -> TcpStream {
+        let reply = self.ask("EPSV");
+        let data = dial(reply.split('|').nth(3).expect(&reply).parse().unwrap()).unwrap();
+        self.expect(command, "150");
+        data
+    }
+
+    /// The code of the reply that ends a transfer.
+    pub fn end(&mut self, data: TcpStream) -> String {
+        drop(data);
+        self.reply().chars().take(3).collect()
+    }
+
+    /// A command that sends data, and the code that it ends with.
+    #[track_caller]
+    pub fn send(&mut self, command: &str, content: &[u8]) -> String {
+        let mut data = self.begin(command);
+        drop(data.write_all(content));
+        self.end(data)
+    }
+
+    /// A command that fetches data, or else the code that it fails with.
+    #[track_caller]
+    pub fn fetch(&mut self, command: &str) -> Result<Vec<u8>, String> {
+        let (mut data, mut content) = (self.begin(command), Vec::new());
+        drop(data.read_to_end(&mut content));
+        let code = self.end(data);
+        if code == "226" { Ok(content) } else { Err(code) }
+    }
+}
