@@ -2,11 +2,11 @@
 
 use std::{
     fmt, io,
-    net::{IpAddr, Shutdown},
+    net::IpAddr,
     os::fd::OwnedFd,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -16,12 +16,13 @@ use libunftp::{
     options::{PassiveHost, SiteMd5},
 };
 use parking_lot::Mutex;
-use tokio::{net::TcpStream, sync::SetOnce, time::timeout};
+use tokio::{sync::SetOnce, time::timeout};
 use unftp_core::auth::DefaultUser;
 
 use crate::{
     Server,
     account::Account,
+    control::Control,
     passive::AnyFreePort,
     place::Place,
     refusal::{Refusal, Result},
@@ -34,22 +35,19 @@ use crate::{
 pub const CHUNK: usize = 256 << 10;
 const LOGIN_WITHIN: Duration = Duration::from_secs(30);
 const STALLED_AFTER: Duration = Duration::from_secs(300);
-/// libunftp buffers a line of any length. A small window limits how fast one can grow.
-const CONTROL_WINDOW: usize = 8 << 10;
 
 pub struct Connection {
     pub server: Arc<Server>,
     pub peer: IpAddr,
-    /// A second handle on the socket that libunftp reads.
-    pub control: std::net::TcpStream,
+    pub control: Control,
     pub account: SetOnce<Account>,
     pub handshakes: Arc<Handshakes>,
     /// Where the last `CWD` led.
     pub folder: Mutex<Option<Place>>,
     /// Held by a command that changes something, so that the end of the connection waits for it.
     pub busy: tokio::sync::Mutex<()>,
-    /// The `REST` offset of a transfer that failed, which libunftp applies to the next one too.
-    stale_offset: AtomicU64,
+    /// Whether a transfer has failed whose `REST` offset libunftp would apply to the next one too.
+    stale_offset: AtomicBool,
     ended: SetOnce<()>,
 }
 
@@ -64,23 +62,24 @@ impl fmt::Debug for Client {
 }
 
 pub async fn run(server: Arc<Server>, socket: OwnedFd) -> io::Result<()> {
-    rustix::net::sockopt::set_socket_recv_buffer_size(&socket, CONTROL_WINDOW)?;
-    let control = std::net::TcpStream::from(socket);
-    let stream = TcpStream::from_std(control.try_clone()?)?;
+    let (control, stream) = Control::new(socket)?;
     let connection = Arc::new(Connection {
         server,
-        peer: control.peer_addr()?.ip().to_canonical(),
+        peer: stream.peer_addr()?.ip().to_canonical(),
         control,
         account: SetOnce::new(),
         handshakes: Arc::default(),
         folder: Mutex::default(),
         busy: tokio::sync::Mutex::default(),
-        stale_offset: AtomicU64::new(0),
+        stale_offset: AtomicBool::new(false),
         ended: SetOnce::new(),
     });
     let protocol = protocol(Client(Arc::clone(&connection))).build().map_err(io::Error::other)?;
     let served = async {
-        drop(protocol.service(stream).await);
+        tokio::select! {
+            _ = protocol.service(stream) => {}
+            spent = connection.control.spent() => if spent.is_err() { return },
+        }
         // A transfer may outlast the control connection.
         drop(connection.busy.lock().await);
     };
@@ -124,7 +123,7 @@ impl Connection {
     /// Closes the control connection, and stops any transfer.
     pub fn hang_up(&self) {
         _ = self.ended.set(());
-        drop(self.control.shutdown(Shutdown::Both));
+        self.control.close();
     }
 
     /// The user, and the place that a path of theirs names.
@@ -153,13 +152,13 @@ impl Connection {
         work: impl Future<Output = Result<u64>>,
     ) -> Result<u64> {
         let _busy = self.busy.lock().await;
-        if offset > 0 && offset == self.stale_offset.load(Relaxed) {
+        if offset > 0 && self.stale_offset.load(Relaxed) {
             // It may be left over or asked for again. A new connection has no such doubt.
             self.hang_up();
         }
         let moved = async { self.check_encryption().and(Ok(work))?.await }.await;
-        let left_over = if offset > 0 { offset } else { self.stale_offset.load(Relaxed) };
-        self.stale_offset.store(if moved.is_ok() { 0 } else { left_over }, Relaxed);
+        let stale = moved.is_err() && (offset > 0 || self.stale_offset.load(Relaxed));
+        self.stale_offset.store(stale, Relaxed);
         moved
     }
 

@@ -8,6 +8,7 @@ mod browse;
 mod change;
 mod config;
 mod connection;
+mod control;
 mod disk;
 mod download;
 mod locks;

@@ -1,7 +1,5 @@
 //! Answering `PASS`.
 
-use std::io::Write;
-
 use async_trait::async_trait;
 use rosterd_plugin::Login;
 use unftp_core::auth::{
@@ -30,7 +28,7 @@ impl Authenticator for Client {
             // from here, but clients try again after a closed connection too.
             Err(refusal) if refusal.is_outage() => {
                 if credentials.command_channel_security == ChannelEncryptionState::Plaintext {
-                    drop((&connection.control).write_all(b"421 Try again later\r\n"));
+                    connection.control.say("421 Try again later\r\n");
                 }
                 connection.hang_up();
             }

@@ -39,31 +39,39 @@ pub async fn run(server: Arc<Server>) -> std::io::Result<()> {
     }
 }
 
+/// One job that fails does not hold up the others.
 async fn round(server: &Server) -> Result<()> {
     let Some(root) = optional(Folder::root(&server.config.root))? else { return Ok(()) };
+    let mut outcome = Ok(());
     for ticket in Ticket::abandoned(&root)? {
-        if !try_recount(server, &root, &ticket.user).await? {
-            // The user has no home any more, so their half file could be anywhere.
-            measure(server.host, &root, Place::default(), &ticket.user).await?;
-        }
-        ticket.void()?;
+        outcome = outcome.and(reclaim(server, &root, ticket).await);
     }
     let requests = Path::new(["ftp", "recount"])?;
-    let asked = server.host.get(&requests).await?.found().unwrap_or_default();
-    for (name, value) in asked.children() {
-        if name == "*" {
-            recount_all(server, &root).await?;
-        } else if !try_recount(server, &root, name).await? {
-            log::warn!("ftp: no recount for {name:?}, who has no home below the root");
+    for (name, value) in server.host.get(&requests).await?.found().unwrap_or_default().children() {
+        let (request, mut done) = (requests.child(name)?, Write::new());
+        if let Some(value) = value.value() {
+            done = done.if_value(request.clone(), value);
         }
-        let request = requests.child(name)?;
-        let write = match value.value() {
-            Some(value) => Write::new().if_value(request.clone(), value),
-            None => Write::new(),
-        };
-        commit(server.host, &write.delete(request)).await?;
+        outcome = outcome.and(answer(server, &root, name, done.delete(request)).await);
     }
-    Ok(())
+    outcome
+}
+
+async fn reclaim(server: &Server, root: &Folder, ticket: Ticket) -> Result<()> {
+    if !try_recount(server, root, &ticket.user).await? {
+        // The user has no home any more, so their half file could be anywhere.
+        measure(server.host, root, Place::default(), &ticket.user).await?;
+    }
+    ticket.void()
+}
+
+async fn answer(server: &Server, root: &Folder, name: &str, done: Write) -> Result<()> {
+    if name == "*" {
+        recount_all(server, root).await?;
+    } else if !try_recount(server, root, name).await? {
+        log::warn!("ftp: no recount for {name:?}, who has no home below the root");
+    }
+    commit(server.host, &done).await.map(drop)
 }
 
 /// False if there is no such user, or they could not log in for want of a home.

@@ -91,6 +91,15 @@ fn deleting_or_disabling_a_user_ends_their_connections_on_every_server() {
 }
 
 #[test]
+fn an_endless_line_ends_the_connection() {
+    let pair = Pair::new(json!({"amy": {}}));
+    let mut endless = TcpStream::connect(("127.0.0.1", pair.ports[0])).unwrap();
+    assert!((0..64).any(|_| endless.write_all(&vec![b'a'; MB]).is_err()));
+    let mut amy = pair.login(0, "amy");
+    (0..200).for_each(|_| amy.expect(&format!("SIZE {}", "a/".repeat(500)), "550"));
+}
+
+#[test]
 fn the_configuration_is_checked_without_a_trace() {
     let site = Site::default();
     site.ok(&["set", "/users/amy/fullname", "Amy"]);
