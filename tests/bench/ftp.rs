@@ -93,6 +93,8 @@ pub fn beside_pure_ftpd() {
     let block = Vec::from_iter((0..BLOCK).map(|_| fastrand::u8(..)));
     row("FTP: upload 1 GiB, in MiB", "0.9", &|port| {
         drop(std::fs::remove_file(site.path("root/u0/large")));
+        // Neither side should pay for what the other left the disk to do.
+        rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();
         throughput(port, "STOR large", |data| data.write_all(&block).unwrap())
     });
     std::fs::File::open(site.path("root/u0/large")).unwrap().sync_all().unwrap();

@@ -83,7 +83,7 @@ impl Record {
         write = if earned.is_empty() {
             write.delete(field("earned")?)
         } else {
-            write.replace(field("earned")?, Node::encode(earned).map_err(Error::from)?)
+            write.replace(field("earned")?, Node::encode(earned)?)
         };
         Ok(if new { write.delete(field("downloads")?) } else { write })
     }
