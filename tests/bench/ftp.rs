@@ -87,6 +87,8 @@ pub fn beside_pure_ftpd() {
     let _server = site.serve_config("ftp", &config);
 
     let row = |work, goal, measure: &dyn Fn(u16) -> f64| {
+        // The first gibibyte is slow for whoever goes first, while the page cache grows.
+        _ = [ours, theirs].map(measure);
         compare(work, PEER, goal, Unit::PerSecond, || measure(ours), || measure(theirs));
     };
     row("FTP: connect, log in, fetch 4 KiB, quit", "2", &visits);
