@@ -14,8 +14,9 @@ fn size(n: usize) -> usize {
 /// Gives the files and bytes that one lftp uploaded and downloaded, by the replies that it logged.
 fn one_of_the_crowd(pair: &Pair, client: usize) -> [usize; 4] {
     let (mut random, user) = (fastrand::Rng::with_seed(client as u64), client % 3);
+    // lftp throws away a file that is smaller than `SIZE` said, as one just replaced can be.
     let mut script = format!(
-        "set ftp:ssl-allow no; set net:max-retries 1; set xfer:clobber yes; debug 4\n\
+        "set ftp:ssl-allow no; set net:max-retries 1; set ftp:use-size no; debug 4\n\
          open -u u{user},{PASSWORD} -p {} 127.0.0.1\n",
         pair.ports[client % 2]
     );
