@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use rosterd_tests::{Client, Process, Site};
+use rosterd_tests::{Client, Process, Server, Site};
 
 pub const USERS: usize = 100_000;
 
@@ -43,10 +43,23 @@ pub fn write_export(site: &Site, users: usize, password: impl Fn(usize) -> Strin
 
 /// A site whose store has [`USERS`] users.
 pub fn site(store: &str) -> Site {
+    site_with(store, hash)
+}
+
+pub fn site_with(store: &str, password: impl Fn(usize) -> String) -> Site {
     let site = Site::on(store);
-    write_export(&site, USERS, hash);
+    write_export(&site, USERS, password);
     site.ok(&["import", "users.jsonl"]);
     site
+}
+
+/// The server `a`, on the site's store with its default settings.
+pub fn serve(site: &Site, plugins: &str) -> Server {
+    site.serve_config("a", &format!("mounts: {{/: {:?}}}\nplugins: [{plugins}]", site.store))
+}
+
+pub fn get_home(client: &mut Client, user: usize) {
+    assert_eq!(client.ask(&["GET", &format!("/users/{}/home", name(user))]), home(user));
 }
 
 /// A Redis on `redis.sock`.

@@ -17,9 +17,13 @@ pub fn cached_get() {
         "a",
         "plugin_dirs: [plugins]\nplugins: [{name: probe, listen: 'unix:a.sock'}]",
     );
-    let program = site.compile_with_api("tests/bench/get.c", "-O2");
-    let from_c =
-        || run(&mut site.program(&program, &[&site.store, path]), b"").ok().parse().unwrap();
+    let program = site.compile_with_api("tests/bench/calls.c", "-O2");
+    let from_c = || {
+        run(&mut site.program(&program, &[&site.store, "get", path, "1000000"]), b"")
+            .ok()
+            .parse()
+            .unwrap()
+    };
     let mut plugin = BufReader::new(UnixStream::connect(&server.socket).unwrap());
     // Milliseconds for a million calls are nanoseconds for one.
     let from_rust = || {

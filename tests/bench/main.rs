@@ -1,37 +1,69 @@
-//! rosterd beside its peers, in one run: `cargo bench -p rosterd-tests [-- SECTION...]`.
+//! rosterd beside its peers, in one run: `scripts/bench [SECTION...]`.
 
 mod accounts;
+mod chart;
+mod dovecot;
 mod embedded;
 mod files;
-mod mail;
-mod mariadb;
 mod ftp;
+mod logins;
+mod mariadb;
 mod measure;
+mod open_loop;
+mod overload;
+mod postmap;
+mod redis;
+mod scale;
+mod soak;
 mod sqlite;
+mod width;
 
-const SECTIONS: &[(&str, fn())] = &[
-    ("redis", sqlite::beside_redis),
-    ("sqlite", sqlite::beside_sqlite),
-    ("streaming", sqlite::streaming),
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+type Section = (&'static str, fn());
+
+/// The main table, which is what runs if no section is named.
+const PEERS: &[Section] = &[
+    ("postmap", postmap::beside_mysql_map),
+    ("logins", logins::beside_dovecot),
     ("mariadb", mariadb::beside_mariadb),
-    ("servers", mariadb::many_servers),
-    ("postmap", mail::postmap),
-    ("logins", mail::logins),
-    ("sessions", mail::sessions),
+    ("redis", redis::cached_reads),
+    ("sessions", redis::sessions),
+    ("ftp", ftp::beside_peers),
+    ("sqlite", sqlite::beside_sqlite),
+];
+
+const OTHERS: &[Section] = &[
     ("embedded", embedded::cached_get),
+    ("servers", mariadb::many_servers),
     ("files", files::beside_parsers),
     ("file-reads", files::reads),
-    ("ftp", ftp::beside_pure_ftpd),
+    ("overload", overload::beyond_capacity),
+    ("flood", overload::flood),
+    ("slow-database", overload::slow_database),
+    ("idle", overload::idle_connections),
+    ("soak", soak::with_faults),
+    ("scale", scale::by_accounts),
+    ("width", width::by_shape),
 ];
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names: Vec<_> = SECTIONS.iter().map(|section| section.0).collect();
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
+    let all = [PEERS, OTHERS].concat();
+    let section = |name: String| {
+        let found = all.iter().find(|section| section.0 == name);
+        *found.unwrap_or_else(|| {
+            panic!("the sections are {:?}", Vec::from_iter(all.iter().map(|s| s.0)))
+        })
+    };
+    let wanted =
+        Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')).map(section));
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     rosterd_tests::binary();
     println!("| Work | rosterd | Peer | Its result | Ratio | Goal |\n|---|--:|---|--:|--:|--:|");
-    SECTIONS
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string()))
-        .for_each(|(_, run)| run());
+    if wanted.is_empty() {
+        PEERS.iter().for_each(|(_, run)| run());
+        chart::speeds(&measure::SPEEDS.lock().unwrap());
+    }
+    wanted.iter().for_each(|(_, run)| run());
 }

@@ -9,8 +9,8 @@ use mysql::{Conn, OptsBuilder, prelude::Queryable};
 use rosterd_tests::{Client, Database, Engine, Server, Site};
 
 use crate::{
-    accounts::{self, USERS, hash, home, name, random_user},
-    measure::{Unit, closed_loop, compare, redis_benchmark, report, time},
+    accounts::{self, USERS, get_home, hash, home, name, random_user},
+    measure::{Unit, closed_loop, compare, percentile, redis_benchmark, report, time},
 };
 
 /// A MariaDB at its default durability, with room for all the data in memory.
@@ -54,15 +54,11 @@ fn sql_rate(database: &Database, sql: &str, parameters: impl Fn() -> Vec<String>
     })
 }
 
-fn resp_rate(server: &Server, most: usize, work: impl Fn(&mut Client, usize) + Sync) -> f64 {
+pub fn resp_rate(server: &Server, most: usize, work: impl Fn(&mut Client, usize) + Sync) -> f64 {
     closed_loop(most, || {
         let (mut client, work) = (server.client(), &work);
         move |turn| work(&mut client, turn)
     })
-}
-
-fn get_home(client: &mut Client, user: usize) {
-    assert_eq!(client.ask(&["GET", &format!("/users/{}/home", name(user))]), home(user));
 }
 
 pub fn beside_mariadb() {
@@ -172,12 +168,11 @@ pub fn many_servers() {
             .unwrap()
     };
     let (commits, began) = (status("Com_commit"), Instant::now());
-    let mut lags = lags(&servers);
-    lags.sort_by(f64::total_cmp);
+    let lag = percentile(lags(&servers), 99);
     let commits = (status("Com_commit") - commits) / began.elapsed().as_secs_f64();
     report(
         &format!("sync lag at p99, 10 servers making {commits:.0} commits/s"),
-        format!("{:.0} ms", lags[lags.len() * 99 / 100]),
+        format!("{lag:.0} ms"),
         "≤ 100 ms",
     );
 

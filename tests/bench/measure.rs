@@ -2,7 +2,7 @@
 
 use std::{
     process::{Command, Stdio},
-    sync::Barrier,
+    sync::{Barrier, Mutex},
     time::{Duration, Instant},
 };
 
@@ -10,6 +10,9 @@ use rosterd_tests::{Site, run};
 
 pub const CONNECTIONS: usize = 16;
 const ROUNDS: usize = 5;
+
+/// Each comparison so far, and how many times as fast as its peer rosterd was.
+pub static SPEEDS: Mutex<Vec<(String, f64)>> = Mutex::new(Vec::new());
 
 /// What is measured. The ratio is always rosterd's figure over the peer's.
 #[derive(Clone, Copy)]
@@ -19,9 +22,13 @@ pub enum Unit {
     Nanoseconds,
 }
 
-pub fn median(mut figures: Vec<f64>) -> f64 {
+pub fn percentile(mut figures: Vec<f64>, percent: usize) -> f64 {
     figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+    figures[figures.len() * percent / 100]
+}
+
+pub fn median(figures: Vec<f64>) -> f64 {
+    percentile(figures, 50)
 }
 
 /// Runs the two sides in turn, and prints their medians.
@@ -35,6 +42,8 @@ pub fn compare(
 ) {
     let (ours, theirs) = (0..ROUNDS).map(|_| (ours(), theirs())).unzip();
     let (ours, theirs) = (median(ours), median(theirs));
+    let speed = if matches!(unit, Unit::PerSecond) { ours / theirs } else { theirs / ours };
+    SPEEDS.lock().unwrap().push((format!("{work} vs {peer}").replace('`', ""), speed));
     let shown = |figure: f64| match unit {
         Unit::PerSecond => format!("{figure:.0}/s"),
         Unit::Nanoseconds => format!("{figure:.0} ns"),

@@ -1,34 +1,14 @@
-//! rosterd on SQLite, beside Redis and SQLite itself.
+//! rosterd on SQLite, beside SQLite itself.
 
 use std::time::Duration;
 
-use rosterd_tests::{Client, Site, binary, run};
+use rosterd_tests::Site;
 use rusqlite::Connection;
 
 use crate::{
     accounts::{self, USERS, hash, home, name, random_user},
-    measure::{Unit, closed_loop, command_time, compare, redis_benchmark, report},
+    measure::{Unit, closed_loop, command_time, compare},
 };
-
-pub fn beside_redis() {
-    let site = accounts::site("sqlite:roster.db");
-    let (server, _redis) = (site.serve("a"), accounts::start_redis(&site, "--appendonly no"));
-    let (mut ours, mut theirs) = (server.client(), Client::unix(&site.path("redis.sock")).unwrap());
-    for users in (0..USERS).collect::<Vec<_>>().chunks(1000) {
-        let pairs: Vec<_> =
-            users.iter().map(|&user| (format!("/users/{}/home", name(user)), home(user))).collect();
-        redis::cmd("MSET").arg(&pairs).exec(&mut theirs.0).unwrap();
-        let (paths, homes): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        assert_eq!(redis::cmd("MGET").arg(paths).query(&mut ours.0), Ok(homes));
-    }
-    for (work, options) in
-        [("cached `GET`", "-n 200000"), ("cached `GET`, 16 pipelined", "-n 1500000 -P 16")]
-    {
-        let command = format!("{options} -r {USERS} GET /users/u__rand_int__@example.org/home");
-        let rate = |socket| redis_benchmark(&site, socket, &command);
-        compare(work, "Redis", "≥ 1", Unit::PerSecond, || rate("a.sock"), || rate("redis.sock"));
-    }
-}
 
 fn direct(site: &Site) -> Connection {
     let connection = Connection::open(site.path("direct.db")).unwrap();
@@ -83,32 +63,4 @@ pub fn beside_sqlite() {
         ours,
         theirs,
     );
-}
-
-/// The time and the peak memory of a command.
-pub fn cost(site: &Site, command: &[&str]) -> String {
-    let mut timed = site.program("sh", &["-c", r#"exec time -f '%e %M' "$@" > /dev/null"#, "-"]);
-    let ran = run(timed.arg(binary()).args(["--store", &site.store]).args(command), b"");
-    assert_eq!(ran.status, 0, "{}", ran.err);
-    let (seconds, kib) = ran.err.lines().last().unwrap().split_once(' ').unwrap();
-    format!("{seconds} s, {} MiB", kib.parse::<u64>().unwrap() / 1024)
-}
-
-pub fn streaming() {
-    for users in [USERS, 10 * USERS] {
-        let site = Site::default();
-        accounts::write_export(&site, users, hash);
-        for command in [
-            &["import", "users.jsonl"][..],
-            &["export"],
-            &["ls", "/users"],
-            &["sum", "/users/*/credits/global"],
-        ] {
-            report(
-                &format!("`{}` of {users} users on SQLite", command[0]),
-                cost(&site, command),
-                "flat memory",
-            );
-        }
-    }
 }

@@ -7,7 +7,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// Runs when a client sends some text, before that is passed on. It says whether to lose the reply.
@@ -17,6 +17,8 @@ type Trap = (&'static str, Box<dyn FnOnce() -> bool + Send>);
 struct Shared {
     target: AtomicU16,
     latency_ms: AtomicU64,
+    /// The bytes a second that all replies share, and when those so far will have passed.
+    link: Mutex<Option<(f64, Instant)>>,
     trap: Mutex<Option<Trap>>,
     closed: AtomicBool,
 }
@@ -28,7 +30,7 @@ pub struct Proxy {
 
 /// Copies until either side ends or `pass` says no.
 fn pump(mut from: &TcpStream, mut to: &TcpStream, mut pass: impl FnMut(&[u8]) -> bool) {
-    let mut buffer = vec![0; 64 << 10];
+    let mut buffer = vec![0; 8 << 10];
     while let Ok(size @ 1..) = from.read(&mut buffer)
         && pass(&buffer[..size])
         && to.write_all(&buffer[..size]).is_ok()
@@ -37,6 +39,15 @@ fn pump(mut from: &TcpStream, mut to: &TcpStream, mut pass: impl FnMut(&[u8]) ->
 }
 
 impl Shared {
+    fn await_turn(&self, bytes: usize) {
+        let mut link = self.link.lock().unwrap();
+        let Some((rate, free)) = &mut *link else { return };
+        *free = Instant::now().max(*free) + Duration::from_secs_f64(bytes as f64 / *rate);
+        let wait = free.saturating_duration_since(Instant::now());
+        drop(link);
+        std::thread::sleep(wait);
+    }
+
     fn relay(&self, client: TcpStream) {
         let Ok(server) = TcpStream::connect(("127.0.0.1", self.target.load(SeqCst))) else {
             return;
@@ -44,7 +55,12 @@ impl Shared {
         _ = (client.set_nodelay(true), server.set_nodelay(true));
         let lose_reply = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            scope.spawn(|| pump(&server, &client, |_| !lose_reply.load(SeqCst)));
+            scope.spawn(|| {
+                pump(&server, &client, |bytes| {
+                    self.await_turn(bytes.len());
+                    !lose_reply.load(SeqCst)
+                })
+            });
             pump(&client, &server, |bytes| {
                 let sprung = |trap: &mut Trap| {
                     bytes.strip_suffix(&[0]).unwrap_or(bytes).ends_with(trap.0.as_bytes())
@@ -81,6 +97,10 @@ impl Proxy {
 
     pub fn set_latency(&self, milliseconds: u64) {
         self.shared.latency_ms.store(milliseconds, SeqCst);
+    }
+
+    pub fn set_bandwidth(&self, bytes_per_second: f64) {
+        *self.shared.link.lock().unwrap() = Some((bytes_per_second, Instant::now()));
     }
 
     /// Runs `action` the next time that a statement ends with `text`. If it gives true, the text is passed

@@ -80,9 +80,7 @@ impl Copier<'_> {
             match (self.catch_up(&mut cursor).await, std::mem::take(&mut failing)) {
                 (Ok(()), false) => {}
                 (Ok(()), true) => log::info!("following again"),
-                (Err(error), _)
-                    if error.kind().is_refusal() =>
-                {
+                (Err(error), _) if error.kind().is_refusal() => {
                     return Err(error);
                 }
                 (Err(error), was_failing) => {

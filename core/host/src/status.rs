@@ -28,8 +28,11 @@ const MAX_CLIENTS: usize = 64;
 /// Asks the server's main loop for its status.
 type Ask = mpsc::Sender<oneshot::Sender<Value>>;
 
-/// For each section of the status, its labels, and then each field's metric, type and meaning.
-const METRICS: [(&str, &[&str], &[[&str; 4]]); 4] = [
+/// A field of the status, and its metric's name, type and meaning.
+type Metric = [&'static str; 4];
+
+/// Each section of the status, with its labels and metrics.
+const METRICS: [(&str, &[&str], &[Metric]); 4] = [
     (
         "mounts",
         &["mount"],

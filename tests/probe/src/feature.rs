@@ -31,6 +31,8 @@ impl Probe {
                 host.put(path, &serde_json::from_str::<Plan>(rest).map_err(Error::invalid)?)
                     .await?
             ),
+            "get" => host.get(&path).await?.found().map_or("absent", |_| "found").into(),
+            "set" => format!("{:?}", host.put(path, rest).await?),
             "add" => format!("{:?}", host.add(path, number).await?),
             "take" => format!("{:?}", host.take(path, number).await?),
             "give" => format!(

@@ -88,8 +88,7 @@ impl Mount {
             }
         };
         let failure = committed.as_ref().err();
-        let refused =
-            failure.is_some_and(|e| e.kind().is_refusal());
+        let refused = failure.is_some_and(|e| e.kind().is_refusal());
         if let Some(counters) = &self.counters {
             counters.note_commit(failure.is_none(), refused);
             if (flushing || !refused) && !self.follower.outage.is_on() {

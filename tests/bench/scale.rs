@@ -1,0 +1,90 @@
+//! The same work at 100,000, a million and ten million accounts.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use rosterd_tests::{Database, Engine, Site, binary, run};
+
+use crate::{
+    accounts::{self, USERS, get_home, hash},
+    mariadb::resp_rate,
+    measure::{median, time},
+};
+
+/// The time and the peak memory of a command.
+fn cost(site: &Site, command: &[&str]) -> String {
+    let mut timed = site.program("sh", &["-c", r#"exec time -f '%e %M' "$@" > /dev/null"#, "-"]);
+    let ran = run(timed.arg(binary()).args(["--store", &site.store]).args(command), b"");
+    assert_eq!(ran.status, 0, "{}", ran.err);
+    let (seconds, kib) = ran.err.lines().last().unwrap().split_once(' ').unwrap();
+    format!("{:.1} s, {} MiB", seconds.parse::<f64>().unwrap(), kib.parse::<u64>().unwrap() >> 10)
+}
+
+/// The import's cost, and the longest that a write made meanwhile took to show on another server.
+fn import(site: &Site) -> [String; 2] {
+    let (servers, ended) = ([site.serve("a"), site.serve("b")], AtomicBool::new(false));
+    let [mut writer, mut reader] = servers.each_ref().map(|server| server.client());
+    let probe = || {
+        let lag = |round: u32| {
+            std::thread::sleep(Duration::from_millis(fastrand::u64(100..300)));
+            assert_eq!(writer.ask(&["SET", "/probes/a", &round.to_string()]), "OK");
+            time(|| {
+                while reader.ask(&["GET", "/probes/a"]) != round.to_string() {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+            })
+        };
+        (0..).take_while(|_| !ended.load(Relaxed)).map(lag).fold(0.0, f64::max)
+    };
+    std::thread::scope(|scope| {
+        let lag = scope.spawn(probe);
+        let cost = cost(site, &["import", "users.jsonl"]);
+        ended.store(true, Relaxed);
+        [cost, format!("{:.0} ms", lag.join().unwrap())]
+    })
+}
+
+/// The time to the first answer, an uncached lookup, and the peak memory under random lookups.
+fn serve(site: &Site, users: usize) -> [String; 3] {
+    let mut server = None;
+    let start = time(|| get_home(&mut server.insert(site.serve("a")).client(), users / 2));
+    let server = server.unwrap();
+    let mut client = server.client();
+    let lookups = (0..400).map(|_| time(|| get_home(&mut client, fastrand::usize(..users))));
+    let lookup = median(lookups.collect()) * 1000.0;
+    for _ in 0..if users > USERS { 25 } else { 3 } {
+        resp_rate(&server, usize::MAX, |client, _| get_home(client, fastrand::usize(..users)));
+    }
+    [
+        format!("{start:.0} ms"),
+        format!("{lookup:.0} µs"),
+        format!("{} MiB", server.memory("VmHWM") >> 10),
+    ]
+}
+
+pub fn by_accounts() {
+    println!(
+        "\n| Store | Accounts | `import` | Lag meanwhile | Start | Lookup | Server | `export` | `copy` | `sum` | `find` |"
+    );
+    println!("|---|{}", "--:|".repeat(10));
+    for users in [USERS, 10 * USERS, 100 * USERS] {
+        for store in ["SQLite", "MariaDB"] {
+            let options = ["--innodb-buffer-pool-size=6G", "--innodb-log-file-size=1G"];
+            let database = (store == "MariaDB").then(|| Database::new(Engine::MariaDb, &options));
+            let site =
+                database.as_ref().map_or_else(Site::default, |at| Site::on(&at.socket_url()));
+            accounts::write_export(&site, users, hash);
+            let (imported, served) = (import(&site), serve(&site, users));
+            let commands = [
+                &["export"][..],
+                &["copy", &site.store, "sqlite:copy.db"],
+                &["sum", "/users/*/credits/global"],
+                &["find", "/users/*/uid", "5000"],
+            ];
+            let cells = [&imported[..], &served, &commands.map(|command| cost(&site, command))];
+            println!("| {store} | {users} | {} |", cells.concat().join(" | "));
+        }
+    }
+}
