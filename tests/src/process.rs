@@ -61,6 +61,18 @@ impl Ran {
     }
 }
 
+/// Sends a signal. Threads run on for a moment after SIGSTOP, so it waits for them.
+fn deliver(process: Pid, signal: Signal) -> rustix::io::Result<()> {
+    kill_process(process, signal)?;
+    let runs = |thread: std::fs::DirEntry| {
+        let stat = std::fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+        stat.contains(") R ") || stat.contains(") S ")
+    };
+    let threads = || std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten();
+    wait_until("it has stopped", || signal != Signal::STOP || !threads().flatten().any(runs));
+    Ok(())
+}
+
 /// A program in the background, with its output in a file. Dropping it is `kill -9`.
 pub struct Process {
     child: Child,
@@ -81,9 +93,9 @@ impl Process {
     /// Sends a signal to the program and to the processes that it started.
     pub fn signal_all(&self, signal: Signal) {
         let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id()));
-        _ = kill_process(Pid::from_child(&self.child), signal);
+        _ = deliver(Pid::from_child(&self.child), signal);
         for child in children.unwrap_or_default().split_whitespace() {
-            _ = kill_process(Pid::from_raw(child.parse().unwrap()).unwrap(), signal);
+            _ = deliver(Pid::from_raw(child.parse().unwrap()).unwrap(), signal);
         }
     }
 
@@ -110,13 +122,13 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        deliver(Pid::from_child(&self.child), signal).unwrap();
     }
 
     /// An action for [`Proxy::trap`](crate::Proxy::trap) that stops the program.
     pub fn freezer(&self) -> impl FnOnce() -> bool + use<> {
         let id = Pid::from_child(&self.child);
-        move || kill_process(id, Signal::STOP).is_err()
+        move || deliver(id, Signal::STOP).is_err()
     }
 
     /// Waits for the end, and gives the exit status.

@@ -1,7 +1,7 @@
 //! Reads small files of each format, and checks the records and notes that come of them.
 
-mod ftp;
-mod mail;
+mod ftp_servers;
+mod mail_servers;
 mod plans;
 mod saved_otherwise;
 mod sftpgo;

@@ -74,11 +74,12 @@ fn adds_show_locally_at_once_and_reach_the_store_in_one_commit() {
         block_on(server.store.sum(&"/users/*/**".parse().unwrap(), None)).unwrap()[0].1,
         101
     );
+    assert_eq!(cluster.stored().unwrap(), "0");
+    // Only the store can refuse this one, and the commit that it takes carries the others.
     assert_eq!(
         server.write(Write::new().add(path("/users/john/stats"), 1)).unwrap_err().kind(),
         ErrorKind::Invalid
     );
-    assert_eq!(cluster.stored().unwrap(), "0");
     server.store.close();
     assert_eq!((cluster.stored().unwrap(), server.backend.commits.load(SeqCst)), ("100".into(), 1));
     assert_eq!(cluster.journals("a"), [] as [PathBuf; 0]);

@@ -24,8 +24,9 @@ fn dovecot_columns_and_extra_fields_go_to_their_places() {
             "allow_from": ["192.0.2.0/24", "2001:db8::/32"],
             "dovecot": {"allow_nets": "192.0.2.9/24,[2001:db8::]/32", "userdb_mail": "maildir:~/mail"}}"#,
     );
-    import.assert_record("/users/bob@example.org", r#"{"password": "abNANd1rDfiNc"}"#);
-    assert_eq!(import.notes, [""; 0]);
+    import.assert_record("/users/bob@example.org", r#"{"password": "abNANd1rDfiNc", "services": ["imap", "pop3", "smtp", "submission", "sieve"]}"#);
+    assert_eq!(import.notes.len(), 1);
+    import.assert_noted("userdb_mail is kept, but not passed on");
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn a_docker_mailserver_account_implies_its_home_and_domain() {
         (domain.key.to_string().as_str(), domain.role),
         ("/domains/example.org", Role::Implied)
     );
-    assert_eq!(import.notes, ["3: /users/bob@example.org: disabled: it has nologin"]);
+    assert_eq!(import.notes, ["1: /users/amy@example.org: userdb_mail is kept, but not passed on to Dovecot", "3: /users/bob@example.org: disabled: it has nologin"]);
 }
 
 #[test]
