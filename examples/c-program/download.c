@@ -15,7 +15,7 @@ static rosterd_result download(rosterd *store, const char *user, const char *pas
     /* Paths are built from names, so that no user's name can lead to another field. */
     char *fullname = rosterd_path((const char *[]){"users", user, "fullname"}, 3);
     char *credits = rosterd_path((const char *[]){"users", user, "credits", "global"}, 4);
-    char *downloads = rosterd_path((const char *[]){"users", user, "stats", "downloads"}, 4);
+    char *downloads = rosterd_path((const char *[]){"users", user, "downloads"}, 3);
     char *name = NULL;
     int64_t left = 0;
 

@@ -26,6 +26,8 @@ pub fn hash(scheme: &str) -> String {
 /// It listens on `<name>/client`.
 fn start(site: &Site, name: &str, settings: &str) -> Process {
     let folder = site.path(name);
+    // A Dovecot that was killed leaves its sockets.
+    drop(std::fs::remove_dir_all(&folder));
     let common = format!(
         "protocols =\nssl = no\nbase_dir = {0}\nstate_dir = {0}\nlog_path = /dev/stderr\nuserdb {{\ndriver = static\n}}\n\
          service auth {{\nclient_limit = 15000\nunix_listener client {{\nmode = 0666\n}}\n}}\n",
@@ -60,11 +62,8 @@ pub fn on_sql(site: &Site, database: &Database) -> Process {
 pub fn on_rosterd(site: &Site, port: u16) -> Process {
     let script = std::fs::read_to_string(root().join("plugins/http/dovecot/rosterd.lua")).unwrap();
     let script = site.write("rosterd.lua", script.replace("8425", &port.to_string()));
-    let blocking = std::env::var("BLOCKING").unwrap_or("yes".into());
-    let passdb = format!(
-        "passdb {{\ndriver = lua\nargs = file={} blocking={blocking}\n}}\n",
-        script.display()
-    );
+    let passdb =
+        format!("passdb {{\ndriver = lua\nargs = file={} blocking=yes\n}}\n", script.display());
     start(site, "lua", &passdb)
 }
 

@@ -193,6 +193,11 @@ fn pure_ftpd_logs_users_in_and_confines_them() {
         )
     };
     assert_eq!(fetch("Amy:secret").ok(), "hello");
-    site.ok(&["set", "/users/amy/ftp/home", "/etc"]);
-    wait_until("the home is refused", || fetch("amy:secret").status == 67);
+    std::os::unix::fs::symlink("/etc", site.path("files/linked")).unwrap();
+    for home in ["/etc", "linked", ".rosterd"] {
+        site.ok(&["set", "/users/amy/ftp/home", home]);
+        wait_until("the home is refused", || fetch("amy:secret").status == 67);
+        site.ok(&["del", "/users/amy/ftp"]);
+        wait_until("the home is accepted", || fetch("amy:secret").status == 0);
+    }
 }

@@ -15,8 +15,11 @@ pub fn root() -> &'static Path {
 pub fn built(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         // With `--tests`, features resolve as they did for `cargo test`, and nothing is built twice.
-        let what =
-            if cfg!(debug_assertions) { "--workspace --lib --bins --tests" } else { "--release" };
+        let what = if cfg!(debug_assertions) {
+            "--workspace --lib --bins --tests"
+        } else {
+            "--release -p rosterd -p rosterd-capi -p rosterd-probe"
+        };
         let mut cargo = Command::new(env!("CARGO"));
         // Build scripts watch these variables, which cargo sets only for the programs that it runs.
         for (name, _) in std::env::vars()

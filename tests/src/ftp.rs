@@ -52,6 +52,16 @@ impl Ftp {
         }
     }
 
+    /// Sends `ABOR` as Telnet does, with its last byte urgent.
+    pub fn abort(&mut self) {
+        rustix::net::send(
+            self.0.get_ref(),
+            b"\xff\xf4\xff\xf2ABOR\r\n",
+            rustix::net::SendFlags::OOB,
+        )
+        .unwrap();
+    }
+
     pub fn ask(&mut self, command: &str) -> String {
         drop(self.0.get_ref().write_all(format!("{command}\r\n").as_bytes()));
         self.reply()
@@ -64,13 +74,18 @@ impl Ftp {
         assert!(reply.starts_with(code), "{command}: {reply}");
     }
 
-    /// Starts a transfer, and gives its data connection.
+    /// Starts a transfer, and gives its data connection or else the code that refuses it.
     #[track_caller]
-    pub fn begin(&mut self, command: &str) -> TcpStream {
+    fn try_begin(&mut self, command: &str) -> Result<TcpStream, String> {
         let reply = self.ask("EPSV");
         let data = dial(reply.split('|').nth(3).expect(&reply).parse().unwrap()).unwrap();
-        self.expect(command, "150");
-        data
+        let code = String::from_iter(self.ask(command).chars().take(3));
+        if code == "150" { Ok(data) } else { Err(code) }
+    }
+
+    #[track_caller]
+    pub fn begin(&mut self, command: &str) -> TcpStream {
+        self.try_begin(command).unwrap()
     }
 
     /// The code of the reply that ends a transfer.
@@ -82,15 +97,14 @@ impl Ftp {
     /// A command that sends data, and the code that it ends with.
     #[track_caller]
     pub fn send(&mut self, command: &str, content: &[u8]) -> String {
-        let mut data = self.begin(command);
-        drop(data.write_all(content));
-        self.end(data)
+        let begun = self.try_begin(command).inspect(|mut data| drop(data.write_all(content)));
+        begun.map_or_else(|code| code, |data| self.end(data))
     }
 
     /// A command that fetches data, or else the code that it fails with.
     #[track_caller]
     pub fn fetch(&mut self, command: &str) -> Result<Vec<u8>, String> {
-        let (mut data, mut content) = (self.begin(command), Vec::new());
+        let (mut data, mut content) = (self.try_begin(command)?, Vec::new());
         drop(data.read_to_end(&mut content));
         let code = self.end(data);
         if code == "226" { Ok(content) } else { Err(code) }

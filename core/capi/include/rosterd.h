@@ -26,8 +26,8 @@ typedef enum {
     ROSTERD_UNAVAILABLE = 75 /* try later; nothing was written. It never means absent. */
 } rosterd_result;
 
-/* Why this thread's last failed call failed. The library owns the text, which is valid until the
- * thread's next call. */
+/* Why this thread's last failed call failed; ROSTERD_NO is no failure. The library owns the text,
+ * which is valid until the thread's next call. */
 const char *rosterd_error(void);
 
 /* Opens the store at a URL such as "sqlite:roster.db", or the mounts of a configuration file. If

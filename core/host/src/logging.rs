@@ -8,6 +8,8 @@ pub fn init(server: bool) {
     env_logger::Builder::new()
         .filter_level(log::LevelFilter::Warn)
         .filter_module("rosterd", log::LevelFilter::Info)
+        // It warns of each handshake that names an address, as lftp's do.
+        .filter_module("rustls", log::LevelFilter::Error)
         .parse_env("ROSTERD_LOG")
         .format(move |out, record| {
             let message = one_line(&record.args().to_string());

@@ -1,9 +1,6 @@
 //! A user who is logged in: their home, and what their record allows at this moment.
 
-use std::{
-    collections::BTreeMap,
-    path::{Component, Path},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use rosterd_plugin::{Error, Host, Lookup};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -50,12 +47,7 @@ struct Quota {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Homes {
-    ftp: Home,
-}
-
-#[derive(Default, Deserialize)]
-struct Home {
-    home: Option<String>,
+    ftp: rosterd_ftp_home::Ftp,
 }
 
 impl Terms {
@@ -87,23 +79,8 @@ async fn profile<T: DeserializeOwned>(host: Host, user: &str, fields: &[&str]) -
 
 /// Where a user's home is.
 pub async fn home_of(host: Host, root: &Path, user: &str) -> Result<Place> {
-    match profile::<Homes>(host, user, &["ftp"]).await?.ftp.home {
-        None => Place::default().child(user),
-        Some(home) => locate(&home, root).ok_or_else(|| {
-            Error::invalid(format!("the home {home:?} is outside {}", root.display())).into()
-        }),
-    }
-}
-
-/// Pure-FTPd's `/./` ends the folder that a user is confined to.
-fn locate(home: &str, root: &Path) -> Option<Place> {
-    let mut home = Path::new(home.find("/./").map_or(home, |end| &home[..=end]));
-    if home.is_absolute() {
-        let real = || home.strip_prefix(root.canonicalize().ok()?).ok();
-        home = home.strip_prefix(root).ok().or_else(real)?;
-    }
-    let climbs = home.components().any(|name| name == Component::ParentDir);
-    Place::default().descend(home.to_str().filter(|_| !climbs)?).ok()
+    let Homes { ftp } = profile(host, user, &["ftp"]).await?;
+    ftp.home(root, user)?.names.iter().try_fold(Place::default(), |place, name| place.child(name))
 }
 
 impl Account {
@@ -128,22 +105,5 @@ impl Account {
     pub async fn permit(&self, right: Right) -> Result<Terms> {
         let terms = self.terms().await?;
         terms.require(right).map(|()| terms)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_home_is_below_the_root_or_nowhere() {
-        let found = |home| locate(home, Path::new("/srv/ftp")).map(|home| home.as_str().to_owned());
-        for home in ["/srv/ftp/a", "a", "./a/", "/srv/ftp/a/./", "/srv/ftp/a/./pub"] {
-            assert_eq!(found(home).as_deref(), Some("/a"), "{home}");
-        }
-        assert_eq!(found("/srv/ftp").as_deref(), Some("/"));
-        for home in ["/srv/ftp2", "/srv/./ftp/a", "/./", "../a", "/srv/ftp/../a", ".rosterd"] {
-            assert_eq!(found(home), None, "{home}");
-        }
     }
 }

@@ -1,15 +1,16 @@
 //! Looking at files and folders, among them each folder's `.message`.
 
+use rosterd_ftp_home::is_usable;
 use rosterd_plugin::Node;
 
 use crate::{
     account::{Account, Right},
     disk::Entry,
-    place::{Place, is_usable},
+    place::Place,
     refusal::{Refusal, Result},
 };
 
-const MESSAGE_FILE: &str = ".message";
+pub const MESSAGE_FILE: &str = ".message";
 
 fn folder_of_message(place: &Place) -> Option<Place> {
     place.split().filter(|(_, name)| *name == MESSAGE_FILE).map(|(folder, _)| folder)
@@ -49,6 +50,16 @@ pub async fn entry(account: &Account, place: &Place) -> Result<Entry> {
         Some((_, entry)) => Ok(entry),
         None => on_disk(account, place),
     }
+}
+
+/// An entry for a client, which needs it to list a file or to resume one.
+pub async fn look(account: &Account, place: &Place) -> Result<Entry> {
+    let terms = account.terms().await?;
+    terms
+        .require(Right::List)
+        .or(terms.require(Right::Download))
+        .or(terms.require(Right::Upload))?;
+    entry(account, place).await
 }
 
 /// What is in a folder, or a file by itself.

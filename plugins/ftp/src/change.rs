@@ -60,7 +60,7 @@ pub async fn delete(account: &Account, place: &Place) -> Result<()> {
     let steps = |records: &[Record], write: Write| write.delete(records[0].path.clone());
     let record = &rewrite(account, &mut locks, &[place], steps).await?[0];
     let mut tally = Tally::default();
-    let removed = record.retire(account, file, 0, &mut tally).await;
+    let removed = record.retire(&account.name, file, 0, &mut tally);
     let removed = removed.and_then(|_| folder.remove_file(name));
     on_disk(account.host, removed, record.restore(Write::new())).await?;
     account_for(account.host, tally).await;
@@ -96,10 +96,13 @@ pub async fn rename(account: &Account, from: &Place, to: &Place) -> Result<()> {
     if from == to {
         return Ok(());
     }
-    // Either move would make free what has a price.
+    // Users may not change the price of a file, except that of their own upload to another price.
     let sections = Sections::read(account.host).await?;
     let is_free = |place| terms.ratio(sections.of(place)) == 0;
-    if sections.any_within(from) || is_free(to) && !is_free(from) || to.below(from).is_some() {
+    let repriced = !is_free(from)
+        && sections.of(from) != sections.of(to)
+        && (is_free(to) || !Record::read(account.host, from).await?.has_earned_for(&account.name));
+    if repriced || sections.any_within(from) || to.below(from).is_some() {
         return Err(Refusal::Denied);
     }
     let mut locks = if is_folder {
@@ -124,15 +127,15 @@ pub async fn rename(account: &Account, from: &Place, to: &Place) -> Result<()> {
     };
     let records = rewrite(account, &mut locks, &[from, to], steps).await?;
     let mut tally = Tally::default();
-    let renamed = async {
+    let mut rename = || {
         if let Some(replaced) = replaced {
-            records[1].retire(account, replaced, 0, &mut tally).await?;
+            records[1].retire(&account.name, replaced, 0, &mut tally)?;
         }
         source.rename(name, &target, new_name)
     };
     let undo = records.iter().fold(Write::new(), |write, record| record.restore(write));
     let undo = move_all(undo, inner.into_iter().map(|(from, to)| (to, from)));
-    on_disk(account.host, renamed.await, undo).await?;
+    on_disk(account.host, rename(), undo).await?;
     account_for(account.host, tally).await;
     Ok(())
 }

@@ -1,64 +1,110 @@
-//! A second handle on the control socket that libunftp reads, to watch it and to close it.
+//! The control connection: commands in, replies out.
 
-use std::{io, os::fd::OwnedFd, time::Duration};
+use std::{io, sync::Arc};
 
-use nix::{
-    libc,
-    sys::socket::{getsockopt, sockopt::GetStruct},
-};
-use rustix::net::{self, SendFlags, Shutdown};
-use tokio::{io::Interest, net::TcpStream};
+use crate::stream::Stream;
 
-/// libunftp buffers a line of any length, so a client may send only so much between two replies.
-const UNANSWERED: u64 = 64 << 10;
-/// Limits what libunftp can read between two looks.
-const WINDOW: usize = 8 << 10;
-/// How long the commands of a client that has stopped sending may still take.
-const LINGER: Duration = Duration::from_secs(5);
+/// The bytes that may wait to be answered, and so the longest command.
+const UNANSWERED: usize = 8 << 10;
 
-/// The start of Linux's `tcp_info`, which ends in the bytes acknowledged and the bytes received.
-#[derive(Clone, Copy)]
-struct TcpInfo;
-type Counts = [u64; 17];
-nix::getsockopt_impl!(TcpInfo, libc::IPPROTO_TCP, libc::TCP_INFO, Counts, GetStruct<Counts>);
+pub struct Control {
+    stream: Stream,
+    input: Vec<u8>,
+    /// The client will send no more.
+    pub closed: bool,
+}
 
-pub struct Control(TcpStream);
+pub struct Command {
+    /// In upper case.
+    pub verb: String,
+    pub argument: Vec<u8>,
+}
+
+pub struct Reply(String);
+
+impl Command {
+    fn parse(line: &[u8]) -> Self {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let mut parts = line.splitn(2, |&byte| byte == b' ');
+        // An `ABOR` may come after Telnet's interrupt.
+        let verb = parts.next().unwrap_or_default().iter().filter(|byte| byte.is_ascii());
+        Self {
+            verb: verb.map(|byte| char::from(byte.to_ascii_uppercase())).collect(),
+            argument: parts.next().unwrap_or_default().into(),
+        }
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+impl Reply {
+    pub const NONE: Self = Self(String::new());
+
+    pub fn new(code: u16, text: impl AsRef<str>) -> Self {
+        Self(format!("{code} {}\r\n", printable(text.as_ref())))
+    }
+
+    /// Each line of `text` is indented, so that no client can read it as a reply of its own.
+    pub fn long(code: u16, title: &str, text: &str) -> Self {
+        let lines = String::from_iter(text.lines().map(|line| format!(" {}\r\n", printable(line))));
+        Self(format!("{code}-{title}:\r\n{lines}{code} End\r\n"))
+    }
+}
 
 impl Control {
-    /// Gives the handle for libunftp too.
-    pub fn new(socket: OwnedFd) -> io::Result<(Self, TcpStream)> {
-        net::sockopt::set_socket_recv_buffer_size(&socket, WINDOW)?;
-        let second = TcpStream::from_std(socket.try_clone()?.into())?;
-        Ok((Self(second), TcpStream::from_std(socket.into())?))
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, input: Vec::with_capacity(UNANSWERED), closed: false }
     }
 
-    /// Returns when the client has gone, or has sent an endless line. libunftp can miss the first:
-    /// pipelined commands can leave it waiting for itself.
-    pub async fn spent(&self) -> io::Result<()> {
-        let (mut replied, mut answered) = (0, 0);
-        while !self.0.ready(Interest::READABLE).await?.is_read_closed() {
-            // The bytes are libunftp's to read. This only asks to be woken for the next ones.
-            drop(
-                self.0
-                    .try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into())),
-            );
-            let [.., acknowledged, received] = getsockopt(&self.0, TcpInfo)?;
-            if acknowledged != replied {
-                (replied, answered) = (acknowledged, received);
-            } else if received - answered > UNANSWERED {
-                return Err(io::Error::other("a command is too long"));
+    pub fn is_secure(&self) -> bool {
+        self.stream.is_secure()
+    }
+
+    /// What the client sent ahead of the handshake is dropped, since anyone could have.
+    pub async fn secure(self, config: &Arc<rustls::ServerConfig>) -> io::Result<Self> {
+        self.stream.secure(config).await.map(Self::new)
+    }
+
+    /// False if there is no room, or the client has closed.
+    async fn fill(&mut self) -> bool {
+        let open = !self.closed && self.input.len() < UNANSWERED;
+        if open {
+            self.closed = !matches!(self.stream.read(&mut self.input).await, Ok(1..));
+        }
+        open && !self.closed
+    }
+
+    pub async fn command(&mut self) -> io::Result<Command> {
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.input) {
+                let command = Command::parse(&self.input[..end]);
+                self.input.drain(..=end);
+                return Ok(command);
+            } else if !self.fill().await {
+                return Err(io::ErrorKind::NotConnected.into());
             }
         }
-        tokio::time::sleep(LINGER).await;
-        Ok(())
     }
 
-    /// Sends a reply past libunftp, which is possible only without TLS.
-    pub fn say(&self, reply: &str) {
-        _ = net::send(&self.0, reply.as_bytes(), SendFlags::NOSIGNAL);
+    /// Returns when an `ABOR` waits. It and the other commands are answered after the transfer.
+    pub async fn aborted(&mut self) {
+        let is_abort = |line: &[u8]| {
+            line.strip_suffix(b"\n").is_some_and(|line| Command::parse(line).verb == "ABOR")
+        };
+        while !self.input.split_inclusive(|&byte| byte == b'\n').any(is_abort) {
+            if !self.fill().await {
+                std::future::pending::<()>().await;
+            }
+        }
     }
 
-    pub fn close(&self) {
-        _ = net::shutdown(&self.0, Shutdown::Both);
+    pub async fn reply(&mut self, reply: Reply) -> io::Result<()> {
+        self.stream.write(reply.0.as_bytes()).await
+    }
+
+    pub async fn finish(&mut self) -> io::Result<()> {
+        self.stream.finish().await
     }
 }

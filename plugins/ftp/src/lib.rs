@@ -1,16 +1,17 @@
 //! An FTP server whose users, credits, statistics and quotas are shared by every server on a store.
 //!
-//! libunftp speaks the protocol. Each connection has a thread and a runtime to itself, so file
-//! calls may block, and whatever libunftp spawned for a client ends with that client.
+//! Each connection has a thread and a runtime to itself, so file calls may block.
 
 mod account;
 mod browse;
 mod change;
+mod commands;
 mod config;
 mod connection;
 mod control;
 mod disk;
 mod download;
+mod listing;
 mod locks;
 mod login;
 mod passive;
@@ -21,12 +22,14 @@ mod recount;
 mod refusal;
 mod revocation;
 mod sections;
+mod session;
 mod site;
-mod storage;
+mod stream;
 mod sweep;
 mod tally;
 mod ticket;
 mod tls;
+mod transfer;
 mod upload;
 
 use std::{os::fd::OwnedFd, sync::Arc};

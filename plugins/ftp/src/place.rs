@@ -1,22 +1,13 @@
 //! A path below the FTP root.
 
+use rosterd_ftp_home::{RESERVED, is_usable};
 use rosterd_plugin::{Path, limits};
 
 use crate::refusal::{Refusal, Result};
 
-/// How the names of the plugin's own files begin. Clients neither see nor reach them.
-pub const RESERVED: &str = ".rosterd";
-
 /// A path such as `/john/pub`, with no `.` or `..` in it. The root is the empty text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place(String);
-
-/// Whether clients may use a name. U+FFFD is what libunftp makes of bytes that are not UTF-8, so
-/// allowing it would let two names stand for one file.
-pub fn is_usable(name: &str) -> bool {
-    let odd = |character: char| character.is_control() || matches!(character, '/' | '\u{fffd}');
-    !matches!(name, "" | "." | "..") && !name.starts_with(RESERVED) && !name.contains(odd)
-}
 
 impl Place {
     /// A folder for the plugin's own files.
@@ -72,7 +63,7 @@ mod tests {
         {
             assert_eq!(home.descend(path).unwrap().as_str(), place);
         }
-        for path in ["a\r/..", ".rosterd/locks", "caf\u{fffd}", &"a/".repeat(600)] {
+        for path in ["a\r/..", ".rosterd/locks", &"a/".repeat(600)] {
             assert!(home.descend(path).is_err(), "{path:?}");
         }
         assert_eq!(Place::default().child("johnny").unwrap().below(&home), None);

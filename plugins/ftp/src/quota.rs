@@ -3,12 +3,12 @@
 //! Reserved bytes are added to `usage/ftp/bytes` and to `usage/ftp/uploads/<ticket>` in one write,
 //! so what the second holds can always be taken out of the first.
 
-use rosterd_plugin::{Host, Outcome, Path, Write};
+use rosterd_plugin::{Host, Node, Outcome, Path, Write, parse_counter};
 
 use crate::{
     account::Account,
     locks::Patience,
-    record::{self, commit},
+    record::commit,
     refusal::{Refusal, Result},
     tally::{Tally, USAGE, field},
 };
@@ -29,7 +29,9 @@ pub struct Reservation {
 
 impl Reservation {
     pub async fn new(account: &Account, quota: Option<i64>, ticket: &str) -> Result<Self> {
-        let room = quota.unwrap_or(0).saturating_sub(record::usage(account).await?);
+        let usage = account.host.get(&field(&account.name, USAGE)?).await?.found();
+        let usage = parse_counter(usage.as_ref().and_then(Node::value).unwrap_or_default())?;
+        let room = quota.unwrap_or(0).saturating_sub(usage);
         let (host, user, ticket) = (account.host, account.name.clone(), ticket.into());
         Ok(Self { host, user, ticket, quota, held: 0, room, offline: false })
     }

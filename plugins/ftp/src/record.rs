@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rosterd_plugin::{Error, Host, Node, Outcome, Path, Write, parse_counter};
+use rosterd_plugin::{Error, Host, Node, Outcome, Path, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    account::Account,
     disk::Entry,
     place::Place,
     refusal::Result,
-    tally::{self, Tally, USAGE},
+    tally::{Tally, USAGE},
 };
 
 /// A record as this server last saw it.
@@ -53,9 +52,18 @@ impl Record {
         Ok(Self { path, node, facts })
     }
 
-    /// Whose usage the file is in. One with no owner counts for the user whose home it is in.
+    /// Whose usage the file is in. One that came by hand has none until a recount.
+    pub fn owner(&self) -> Option<&str> {
+        self.facts.owner.as_deref()
+    }
+
+    /// The owner, or else `user`.
     pub fn holder<'a>(&'a self, user: &'a str) -> &'a str {
-        self.facts.owner.as_deref().unwrap_or(user)
+        self.owner().unwrap_or(user)
+    }
+
+    pub fn has_earned_for(&self, user: &str) -> bool {
+        self.owner() == Some(user) && !self.facts.earned.is_empty()
     }
 
     /// Makes a write depend on this being the record's latest version.
@@ -88,21 +96,22 @@ impl Record {
         Ok(if new { write.delete(field("downloads")?) } else { write })
     }
 
+    /// Gives the file to `user` with what it has earned, unless someone has changed it since.
+    pub fn adopt(&self, user: &str, stamp: &str) -> Result<Write> {
+        let write = self.unchanged(Write::new())?;
+        Ok(write.set(self.path.child("owner")?, user).set(self.path.child("stamp")?, stamp))
+    }
+
     /// Tallies the end of `file`, of which the first `kept` bytes live on in another, and gives what
     /// those had earned. Users who remove their own bytes lose the credits for them, even below 0.
-    pub async fn retire(
+    pub fn retire(
         &self,
-        account: &Account,
+        user: &str,
         file: Entry,
         kept: i64,
         tally: &mut Tally,
     ) -> Result<Earnings> {
-        let (user, mut freed) = (account.name.as_str(), file.bytes());
-        if self.facts.owner.is_none() {
-            // It is in the usage only if a recount or an import has seen it.
-            freed = freed.min(usage(account).await?.max(0));
-        }
-        tally.add(self.holder(user), USAGE, -freed)?;
+        self.owner().map_or(Ok(()), |owner| tally.add(owner, USAGE, -file.bytes()))?;
         let mut left = Earnings::new();
         for (section, earned) in self.facts.earned.iter().filter(|_| self.holder(user) == user) {
             let cut = earned.ratio.saturating_mul(file.bytes() - kept);
@@ -114,9 +123,4 @@ impl Record {
         }
         Ok(left)
     }
-}
-
-pub async fn usage(account: &Account) -> Result<i64> {
-    let usage = account.host.get(&tally::field(&account.name, USAGE)?).await?.found();
-    Ok(parse_counter(usage.as_ref().and_then(Node::value).unwrap_or_default())?)
 }

@@ -2,11 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use rosterd_plugin::{Host, Write};
+use futures_util::future::try_join_all;
+use rosterd_plugin::Write;
 use serde::Deserialize;
 
 use crate::{
-    disk::{Folder, optional},
+    Server,
+    account::home_of,
+    disk::{Entry, Folder, optional},
     locks::{Hold, Locks, Patience},
     place::Place,
     quota::UPLOADS,
@@ -27,13 +30,23 @@ struct Usage {
 }
 
 /// Changes to the user's files wait while it runs. Transfers go on.
-pub async fn recount(host: Host, root: &Folder, user: &str, home: Place) -> Result<()> {
+pub async fn recount(server: &Server, root: &Folder, user: &str, home: Place) -> Result<()> {
+    let host = server.host;
     let mut locks = Locks::tree(root, Hold::Shared).await?;
     locks.user(user, Hold::Alone).await?;
     if optional(root.folder(&home))?.is_some() {
         tokio::time::sleep(CACHE_LAG).await;
     }
-    let stored = measure(host, root, home, user).await?;
+    let mut stored = 0i64;
+    let measure = async |files: &[(Place, Entry)]| {
+        let own =
+            try_join_all(files.iter().map(|(file, _)| counts_for(server, user, file))).await?;
+        let sizes =
+            files.iter().zip(own).filter_map(|((_, entry), own)| own.then_some(entry.bytes()));
+        stored = sizes.fold(stored, i64::saturating_add);
+        Ok(())
+    };
+    walk(root, home, measure).await?;
 
     let (bytes, patience) = (field(user, USAGE)?, Patience::new());
     loop {
@@ -64,26 +77,44 @@ pub async fn recount(host: Host, root: &Folder, user: &str, home: Place) -> Resu
     }
 }
 
-/// The bytes in `home` that count for `user`. It removes the files of dead uploads on its way.
-pub async fn measure(host: Host, root: &Folder, home: Place, user: &str) -> Result<i64> {
-    let (mut total, mut waiting) = (0i64, vec![home]);
+/// Visits the files below `top`, a folder at a time. It removes those of dead uploads on its way.
+pub async fn walk(
+    root: &Folder,
+    top: Place,
+    mut visit: impl AsyncFnMut(&[(Place, Entry)]) -> Result<()>,
+) -> Result<()> {
+    let mut waiting = vec![top];
     while let Some(place) = waiting.pop() {
         let Some(folder) = optional(root.folder(&place))? else { continue };
+        let mut files = Vec::new();
         for (name, entry) in folder.entries()? {
             match (ticket::of_part(&name), place.child(&name)) {
                 (Some(ticket), _) if entry.kind.is_file() && !ticket::is_alive(root, ticket)? => {
                     optional(folder.remove_file(&name))?;
                 }
                 (_, Ok(child)) if entry.kind.is_dir() => waiting.push(child),
-                (_, Ok(child))
-                    if entry.kind.is_file()
-                        && Record::read(host, &child).await?.holder(user) == user =>
-                {
-                    total = total.saturating_add(entry.bytes());
-                }
+                (_, Ok(child)) if entry.kind.is_file() => files.push((child, entry)),
                 _ => {}
             }
         }
+        for files in files.chunks(200) {
+            visit(files).await?;
+        }
     }
-    Ok(total)
+    Ok(())
+}
+
+/// Whether a file in the home of `user` is theirs. It becomes so if nobody else's recount finds it.
+async fn counts_for(server: &Server, user: &str, file: &Place) -> Result<bool> {
+    let record = Record::read(server.host, file).await?;
+    match record.owner() {
+        Some(owner) if owner == user => return Ok(true),
+        Some(owner) => match home_of(server.host, &server.config.root, owner).await {
+            Ok(home) if file.below(&home).is_some() => return Ok(false),
+            Err(refusal) if refusal.is_outage() => return Err(refusal),
+            _ => {}
+        },
+        None => {}
+    }
+    commit(server.host, &record.adopt(user, &ticket::new_name()?)?).await
 }

@@ -3,7 +3,8 @@
 use std::io;
 
 use rustix::io::Errno;
-use unftp_core::storage::{self, ErrorKind};
+
+use crate::control::Reply;
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
@@ -15,13 +16,15 @@ pub enum Refusal {
     Missing,
     #[error("the name is not allowed")]
     BadName,
+    #[error("you have too few credits")]
+    TooDear,
     #[error("the quota is used up")]
     OverQuota,
     #[error("another client is changing the same files")]
     Busy,
     #[error("the connection was ended")]
     Ended,
-    #[error("the data connection broke")]
+    #[error("the transfer was broken off")]
     Broken,
     #[error(transparent)]
     Disk(#[from] io::Error),
@@ -47,26 +50,38 @@ impl From<Errno> for Refusal {
     }
 }
 
-impl From<Refusal> for storage::Error {
+impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
-        let text = refusal.to_string();
-        let error: Self = match refusal {
-            Refusal::Denied => ErrorKind::PermissionDenied.into(),
-            Refusal::Missing => ErrorKind::PermanentFileNotAvailable.into(),
-            Refusal::BadName => ErrorKind::FileNameNotAllowedError.into(),
-            Refusal::OverQuota => ErrorKind::ExceededStorageAllocationError.into(),
-            Refusal::Busy => ErrorKind::TransientFileNotAvailable.into(),
-            Refusal::Ended | Refusal::Broken => ErrorKind::ConnectionClosed.into(),
-            Refusal::Disk(error) => error.into(),
+        use io::ErrorKind as Disk;
+        let code = match &refusal {
+            Refusal::Denied | Refusal::Missing | Refusal::TooDear => 550,
+            Refusal::BadName => 553,
+            Refusal::OverQuota => 552,
+            Refusal::Busy => 450,
+            Refusal::Ended | Refusal::Broken => 426,
             Refusal::Store(error) if error.kind() == rosterd_plugin::ErrorKind::Denied => {
-                ErrorKind::PermissionDenied.into()
+                return Refusal::Denied.into();
             }
-            Refusal::Store(_) => ErrorKind::LocalError.into(),
+            Refusal::Disk(error) => match error.kind() {
+                Disk::AlreadyExists
+                | Disk::DirectoryNotEmpty
+                | Disk::IsADirectory
+                | Disk::PermissionDenied => 550,
+                Disk::InvalidFilename => 553,
+                Disk::StorageFull | Disk::QuotaExceeded => 452,
+                _ => 451,
+            },
+            Refusal::Store(_) => 451,
         };
-        if matches!(error.kind(), ErrorKind::LocalError | ErrorKind::InsufficientStorageSpaceError)
-        {
-            log::warn!("ftp: a command failed: {text}");
+        if matches!(code, 451 | 452) {
+            log::warn!("ftp: a command failed: {refusal}");
         }
-        error
+        // The store's errors name its address.
+        match refusal {
+            _ if refusal.is_outage() => Self::new(code, "Try again later"),
+            Refusal::Store(_) => Self::new(code, "Failed: the server's log says why"),
+            Refusal::Disk(error) => Self::new(code, format!("Failed: {}", error.kind())),
+            _ => Self::new(code, format!("Failed: {refusal}")),
+        }
     }
 }

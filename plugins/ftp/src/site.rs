@@ -2,66 +2,38 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use async_trait::async_trait;
 use jiff::Timestamp;
-use libunftp::options::{Reply, ReplyCode, SiteCommandContext, SiteCommandHandler};
 use serde::{Deserialize, de::DeserializeOwned};
-use unftp_core::auth::DefaultUser;
 
 use crate::{
     account::Account,
     browse,
-    connection::{Client, Connection},
-    refusal::{Refusal, Result},
+    control::Reply,
+    place::Place,
+    refusal::Result,
     sections::GLOBAL,
     tally::{field, month},
 };
 
-#[derive(Clone, Copy, Debug)]
-pub enum Command {
-    Message,
-    Credits,
-    Stats,
-}
-
-pub const COMMANDS: [(&str, Command); 3] =
-    [("MESSAGE", Command::Message), ("CREDITS", Command::Credits), ("STATS", Command::Stats)];
-
-#[async_trait]
-impl SiteCommandHandler<Client, DefaultUser> for Command {
-    async fn handle(&self, context: &SiteCommandContext<Client, DefaultUser>) -> Reply {
-        match self.answer(&context.storage.0, &context.arguments).await {
-            Ok(text) => Reply::new_multiline(ReplyCode::CommandOkay, quote(*self, &text)),
-            Err(Refusal::Store(_)) => Reply::new(ReplyCode::LocalError, "Try again later"),
-            Err(_) => Reply::new(ReplyCode::FileError, "File not found"),
+pub async fn answer(account: &Account, command: &str, place: &Place) -> Result<Reply> {
+    Ok(match command.to_ascii_uppercase().as_str() {
+        "MESSAGE" => {
+            let text = browse::message(account, place).await?.map(|(text, _)| text);
+            Reply::long(200, "Message", &String::from_utf8_lossy(&text.unwrap_or_default()))
         }
-    }
+        "CREDITS" => Reply::long(200, "Credits", &credits(account).await?),
+        "STATS" => Reply::long(200, "Stats", &stats(account).await?),
+        _ => Reply::new(502, "Unknown SITE command"),
+    })
 }
 
-impl Command {
-    async fn answer(self, connection: &Connection, path: &str) -> Result<String> {
-        let (account, place) = connection.locate(path.as_ref())?;
-        match self {
-            Self::Message => {
-                let text = browse::message(account, &place).await?.map(|(text, _)| text);
-                Ok(String::from_utf8_lossy(&text.unwrap_or_default()).into())
-            }
-            Self::Credits => credits(account).await,
-            Self::Stats => stats(account).await,
-        }
-    }
-}
-
-/// The lines of a reply. Each line of `text` is indented and has no control character, so that no
-/// client can read it as a reply of its own.
-fn quote(command: Command, text: &str) -> Vec<String> {
-    let line = |line: &str| format!(" {}", line.replace(char::is_control, " "));
-    let title = [format!("{command:?}:")];
-    title.into_iter().chain(text.lines().map(line)).chain(["End".into()]).collect()
-}
-
+/// The children of one of the user's fields. Those of another shape are some other program's.
 async fn own<T: DeserializeOwned>(account: &Account, name: &str) -> Result<BTreeMap<String, T>> {
-    Ok(account.host.read(&field(&account.name, &[name])?).await?.found().unwrap_or_default())
+    let node = account.host.get(&field(&account.name, &[name])?).await?.found().unwrap_or_default();
+    let children = node.children().iter();
+    Ok(children
+        .filter_map(|(name, child)| Some((name.to_string(), child.decode().ok()?)))
+        .collect())
 }
 
 async fn credits(account: &Account) -> Result<String> {

@@ -11,7 +11,7 @@ use crate::{
     disk::{Folder, optional},
     place::Place,
     record::commit,
-    recount::{measure, recount},
+    recount::{recount, walk},
     refusal::Result,
     tally::field,
     ticket::Ticket,
@@ -60,7 +60,7 @@ async fn round(server: &Server) -> Result<()> {
 async fn reclaim(server: &Server, root: &Folder, ticket: Ticket) -> Result<()> {
     if !try_recount(server, root, &ticket.user).await? {
         // The user has no home any more, so their half file could be anywhere.
-        measure(server.host, root, Place::default(), &ticket.user).await?;
+        walk(root, Place::default(), async |_| Ok(())).await?;
     }
     ticket.void()
 }
@@ -78,7 +78,7 @@ async fn answer(server: &Server, root: &Folder, name: &str, done: Write) -> Resu
 async fn try_recount(server: &Server, root: &Folder, name: &str) -> Result<bool> {
     let Some(user) = field(name, &[]).ok().and_then(|path| path.key()) else { return Ok(false) };
     match home_of(server.host, &server.config.root, user.name()).await {
-        Ok(home) => recount(server.host, root, user.name(), home).await.map(|()| true),
+        Ok(home) => recount(server, root, user.name(), home).await.map(|()| true),
         Err(refusal) if refusal.is_outage() => Err(refusal),
         Err(_) => Ok(false),
     }

@@ -8,12 +8,13 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
+use rosterd_ftp_home::RESERVED;
 use rustix::fs::OFlags;
 
 use crate::{
     disk::{Folder, optional},
     locks::{Hold, try_hold},
-    place::{Place, RESERVED},
+    place::Place,
     refusal::Result,
 };
 
@@ -41,7 +42,7 @@ pub fn is_alive(root: &Folder, ticket: &str) -> Result<bool> {
 
 impl Ticket {
     pub fn issue(root: &Folder, user: &str) -> Result<Self> {
-        let (folder, name) = (root.ensure(&place())?, format!("{:032x}", random()?));
+        let (folder, name) = (root.ensure(&place())?, new_name()?);
         let mut file = folder.open(&name, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL)?;
         file.lock()?;
         file.write_all(user.as_bytes())?;
@@ -81,8 +82,8 @@ impl Ticket {
 }
 
 /// From the system, because two servers must never draw the same.
-fn random() -> std::io::Result<u128> {
+pub fn new_name() -> std::io::Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
-    Ok(u128::from_ne_bytes(bytes))
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }

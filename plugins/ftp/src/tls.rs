@@ -1,17 +1,10 @@
-//! The certificate, and telling whether a data connection is encrypted.
+//! Reading the certificate.
 
-use std::{
-    fmt::Display,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{fmt::Display, path::Path, sync::Arc};
 
 use rosterd_plugin::{Error, Result};
 use rustls::{
-    KeyLog, ServerConfig,
+    ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
@@ -32,28 +25,4 @@ pub fn load(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>> {
     // resets it, and the end of the file is lost.
     config.send_tls13_tickets = 0;
     Ok(config.into())
-}
-
-/// Notices the handshakes of one client. libunftp demands `PROT P` before `PASV` but not before
-/// `EPSV`, and does not tell its storage which kind of stream it hands over.
-#[derive(Debug, Default)]
-pub struct Handshakes(AtomicBool);
-
-impl Handshakes {
-    pub fn observe(self: &Arc<Self>, shared: &ServerConfig) -> Arc<ServerConfig> {
-        let mut config = shared.clone();
-        config.key_log = Arc::<Self>::clone(self);
-        config.into()
-    }
-
-    /// Whether there was one since the last call.
-    pub fn take(&self) -> bool {
-        self.0.swap(false, Relaxed)
-    }
-}
-
-impl KeyLog for Handshakes {
-    fn log(&self, _label: &str, _client_random: &[u8], _secret: &[u8]) {
-        self.0.store(true, Relaxed);
-    }
 }

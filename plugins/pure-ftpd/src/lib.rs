@@ -1,9 +1,6 @@
 //! The `pure-ftpd` plugin: logins for Pure-FTPd, by its extauth protocol.
 
-use std::{
-    fmt::Write,
-    path::{Component, PathBuf},
-};
+use std::{fmt::Write, path::PathBuf};
 
 use rosterd_plugin::{
     Error, Host, Login, Protocol, Result,
@@ -38,13 +35,8 @@ pub struct PureFtpd {
 struct Profile {
     uid: Option<u32>,
     gid: Option<u32>,
-    ftp: Ftp,
+    ftp: rosterd_ftp_home::Ftp,
     quota: Quota,
-}
-
-#[derive(Default, Deserialize)]
-struct Ftp {
-    home: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,21 +64,14 @@ impl PureFtpd {
                 "the user or the listener needs a `uid` and `gid` other than 0",
             ));
         };
-        let one_name = |name: &&str| !name.contains('/') && *name != ".";
-        let home = ftp.home.as_deref().or(Some(user).filter(one_name)).unwrap_or("..");
-        // `/./` marks the end of what the user is confined to.
-        let (jail, start) = home.split_once("/./").unwrap_or((home, ""));
-        let jail = root.join(jail);
-        if !jail.starts_with(root)
-            || jail.components().any(|part| part == Component::ParentDir)
-            || home.contains(char::is_control)
-        {
-            return Err(Error::invalid("the user's home is outside `root`"));
+        let (home, mut jail) = (ftp.home(root, user)?, root.clone());
+        for name in home.names {
+            jail.push(name);
+            if jail.is_symlink() {
+                return Err(Error::invalid("a symlink is on the way to the user's home"));
+            }
         }
-        let mut lines = format!(
-            "uid:{uid}\ngid:{gid}\ndir:{}/./{start}\n",
-            jail.components().collect::<PathBuf>().display()
-        );
+        let mut lines = format!("uid:{uid}\ngid:{gid}\ndir:{}/./{}\n", jail.display(), home.start);
         quota
             .bytes
             .iter()
@@ -132,10 +117,7 @@ impl Protocol for PureFtpd {
 
     fn start(host: Host, settings: Settings, listener: &Listener) -> Result<Self> {
         let root = std::path::absolute(listener.folder.join(&settings.root))?;
-        Ok(Self {
-            host,
-            settings: Settings { root: root.canonicalize().unwrap_or(root), ..settings },
-        })
+        Ok(Self { host, settings: Settings { root, ..settings } })
     }
 
     fn frame(&self, (): &mut (), input: &[u8]) -> Frame {

@@ -147,6 +147,7 @@ fn in_an_outage_logins_wait_and_transfers_end_with_their_counters() {
     assert_has(&pair.curl(1, "big", &["-v"]).err, &["< 421"]);
     upload.write_all(&vec![1; 9 * MB]).unwrap();
     assert_eq!(sender.end(upload), "226");
+    assert_eq!(sender.fetch("NLST"), Err("451".into()));
     assert_eq!(std::io::copy(&mut download, &mut std::io::sink()).unwrap(), 30 * MB as u64);
     assert_eq!(fetcher.end(download), "226");
 

@@ -33,11 +33,11 @@ fn one_of_the_crowd(pair: &Pair, client: usize) -> [usize; 4] {
     let log = run(&mut pair.site.program("lftp", &["--norc"]), script.as_bytes());
     let log = log.out + &log.err;
     assert!(!log.contains("<--- 4"), "{log}");
-    let uploads = log.matches("226 File successfully written").count();
+    let uploads = log.matches("226 File received").count();
     assert_eq!(uploads, 68, "{log}");
     let got = (0..34).flat_map(|turn| pair.site.path(&format!("got{client}-{turn}")).metadata());
     let downloaded = got.map(|file| file.len() as usize).sum();
-    [uploads, uploads * size(client), log.matches("226 Successfully sent").count(), downloaded]
+    [uploads, uploads * size(client), log.matches("226 File sent").count(), downloaded]
 }
 
 #[test]

@@ -92,3 +92,18 @@ fn sections_are_live_and_keep_their_own_credits_and_statistics() {
     pair.await_sum("/users/amy/stats/music/*/*/bytesdownloaded", 7);
     assert_eq!(pair.sum("/users/amy/stats/global/*/*/filesuploaded"), "1");
 }
+
+#[test]
+fn nobody_takes_over_or_reprices_the_file_of_another() {
+    let bob = json!({"ftp": {"home": "amy"}, "rights": ["upload", "rename"], "ratio": {"global": 1, "dear": 9}, "stats": {"logins": 1}});
+    let pair = Pair::new(json!({"amy": {"ratio": {"dear": 3}}, "bob": bob}));
+    pair.set("/config/ftp/sections/dear", json!("amy/dear"));
+    let [mut amy, mut bob] = ["amy", "bob"].map(|user| pair.login(0, user));
+    amy.expect("MKD dear", "257");
+    assert_eq!([amy.send("STOR dear/f", b"123"), bob.send("APPE dear/f", b"")], ["226", "550"]);
+    bob.expect("RNFR dear/f", "350");
+    bob.expect("RNTO f", "550");
+    bob.expect("SITE STATS", "200");
+    amy.expect("DELE dear/f", "250");
+    assert_eq!(pair.sum("/users/amy/credits/*"), "0");
+}

@@ -40,7 +40,7 @@ fn a_message_cannot_pass_for_a_reply() {
     assert_eq!(amy.fetch("NLST").unwrap(), b".message\r\n");
     assert_eq!(amy.fetch("RETR .message").unwrap(), message.as_bytes());
     assert_eq!(amy.send("STOR .message", b"mine"), "553");
-    assert_has(&amy.ask("STAT ."), &[" .message\r\n200 End"]);
+    assert_has(&amy.ask("STAT ."), &[" .message\r\n213 End"]);
     amy.expect("PWD", "257");
 }
 
@@ -53,8 +53,11 @@ fn the_offset_of_a_failed_transfer_never_shifts_the_next() {
     assert_eq!(amy.fetch("RETR file").unwrap(), b"456789");
     amy.expect("REST 4", "350");
     assert_eq!(amy.send("STOR missing", b"x"), "550");
-    assert_ne!(amy.send("STOR file", b"x"), "226");
-    assert_eq!(pair.site.read("root/amy/file"), "0123456789");
+    assert_eq!(amy.fetch("RETR file").unwrap(), b"0123456789");
+    amy.expect("REST 10", "350");
+    assert_eq!(amy.fetch("RETR file").unwrap(), b"");
+    pair.await_sum("/users/amy/stats/**/bytesdownloaded", 16);
+    assert_eq!(pair.sum("/users/amy/stats/**/filesdownloaded"), "2");
 }
 
 #[test]
@@ -72,4 +75,53 @@ fn a_broken_upload_can_be_resumed_but_replaces_nothing() {
     assert_eq!(amy.fetch("RETR file").unwrap(), [&[1; 1000][..], &[2; 500]].concat());
     let counters = ["usage/**", "stats/**/bytesuploaded", "stats/**/filesuploaded"];
     assert_eq!(counters.map(|name| pair.sum(&format!("/users/amy/{name}"))), ["1500", "1500", "1"]);
+}
+
+#[test]
+fn a_client_that_aborts_or_leaves_replaces_nothing() {
+    let pair = Pair::new(json!({"amy": {}}));
+    pair.site.write("root/amy/file", vec![0; 64 * MB]);
+    let mut amy = pair.login(0, "amy");
+    for data in [
+        |pair: &Pair, amy: &mut Ftp| pair.half_upload(amy, "file", 1000),
+        |_: &Pair, amy: &mut Ftp| amy.begin("RETR file"),
+    ] {
+        let _open = data(&pair, &mut amy);
+        amy.abort();
+        assert_eq!([amy.reply(), amy.reply()].map(|reply| reply[..3].to_owned()), ["426", "226"]);
+    }
+    let data = pair.half_upload(&mut amy, "file", 1000);
+    drop((amy, data));
+    wait_until("the upload has ended", || pair.on_disk(".rosterd/uploads").is_empty());
+    assert_eq!(pair.on_disk("amy"), files(&[("file", 64 * MB)]));
+}
+
+#[test]
+fn folders_options_and_patterns_mean_what_they_do_in_a_shell() {
+    let pair = Pair::new(json!({"amy": {}}));
+    for file in ["x.txt", "y.dat", "-l", "d/e/x.txt"] {
+        pair.site.write(&format!("root/amy/{file}"), file);
+    }
+    let mut amy = pair.login(0, "amy");
+    ["CWD d/e", "CWD ..", "CDUP"].iter().for_each(|command| amy.expect(command, "250"));
+    for (command, reply) in [
+        ("PWD", "257 \"/\""),
+        ("MODE Z", "504"),
+        ("OPTS X", "501"),
+        ("MKD d", "550"),
+        ("SIZE d", "550"),
+    ] {
+        amy.expect(command, reply);
+    }
+    for (command, expected) in [
+        ("RETR x.txt", "x.txt"),
+        ("NLST -a d", "d/e"),
+        ("NLST -l", "-l"),
+        ("NLST *.txt", "x.txt"),
+        ("NLST d/e/?.*", "d/e/x.txt"),
+        ("NLST d/e/x.txt", "d/e/x.txt"),
+    ] {
+        assert_eq!(String::from_utf8(amy.fetch(command).unwrap()).unwrap().trim_end(), expected);
+    }
+    assert_eq!(amy.fetch("NLST no/*"), Err("550".into()));
 }

@@ -103,3 +103,21 @@ fn a_recount_repairs_usage_and_a_second_changes_nothing() {
     pair.recount("*");
     assert_eq!(pair.site.ok(&["get", "/users"]), before);
 }
+
+#[test]
+fn a_file_frees_only_the_usage_that_it_is_in() {
+    let pair = with_8_of_12_used();
+    let mut amy = pair.login(0, "amy");
+    pair.site.write("root/amy/uncounted", vec![0; MB]);
+    amy.expect("DELE uncounted", "250");
+    assert_settled(&pair, &[("old", 8 * MB)]);
+
+    pair.site.ok(&["set", "/users/amy/ftp/home", "amy"]);
+    pair.site.ok(&["mv", "/users/amy", "/users/ann"]);
+    pair.site.write("root/amy/counted", vec![0; MB]);
+    pair.recount("ann");
+    let mut ann = pair.login(1, "ann");
+    assert_eq!(pair.sum("/users/ann/usage/**"), (9 * MB).to_string());
+    ["DELE old", "DELE counted"].iter().for_each(|command| ann.expect(command, "250"));
+    assert_eq!(pair.sum("/users/ann/usage/**"), "0");
+}

@@ -117,7 +117,13 @@ fn a_docker_mailserver_account_implies_its_home_and_domain() {
         (domain.key.to_string().as_str(), domain.role),
         ("/domains/example.org", Role::Implied)
     );
-    assert_eq!(import.notes, ["1: /users/amy@example.org: userdb_mail is kept, but not passed on to Dovecot", "3: /users/bob@example.org: disabled: it has nologin"]);
+    assert_eq!(
+        import.notes,
+        [
+            "1: /users/amy@example.org: userdb_mail is kept, but not passed on to Dovecot",
+            "3: /users/bob@example.org: disabled: it has nologin"
+        ]
+    );
 }
 
 #[test]

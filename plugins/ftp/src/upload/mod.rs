@@ -9,13 +9,11 @@ use std::{
 };
 
 use rustix::fs::OFlags;
-use tokio::io::{AsyncRead, AsyncReadExt};
 
 use self::settle::Settlement;
 use crate::{
     account::{Account, Right, Terms},
     browse,
-    connection::{CHUNK, Connection},
     disk::{Entry, Folder, optional},
     place::Place,
     quota::Reservation,
@@ -24,7 +22,17 @@ use crate::{
     sections::Sections,
     tally::Moved,
     ticket::Ticket,
+    transfer::Transfer,
 };
+
+/// How much is written to the file at a time.
+const CHUNK: usize = 256 << 10;
+
+/// How much of the file that is there an upload keeps.
+pub enum Start {
+    At(u64),
+    End,
+}
 
 struct Upload<'a> {
     account: &'a Account,
@@ -42,39 +50,41 @@ struct Upload<'a> {
     settlement: Settlement,
 }
 
-/// Stores `input` at `place`, behind the first `offset` bytes of the file that is there.
 pub async fn receive(
-    connection: &Connection,
     account: &Account,
     place: &Place,
-    offset: u64,
-    input: impl AsyncRead + Unpin,
-) -> Result<u64> {
+    start: Start,
+    transfer: Transfer<'_>,
+) -> Result<()> {
     let terms = account.permit(Right::Upload).await?;
     browse::refuse_message_name(place)?;
     let (folder, name) = account.home.parent_of(place)?;
     let old = folder.occupant(name)?;
-    if offset > old.map_or(0, |old| old.size) {
-        return Err(Refusal::Missing);
-    }
-    let offset = offset.cast_signed();
+    let size = old.map_or(0, |old| old.size);
+    let offset = if let Start::At(offset) = start { offset } else { size };
+    let offset = (offset <= size).then_some(offset.cast_signed()).ok_or(Refusal::Missing)?;
     check_overwrite(&terms, old, offset)?;
     let section = Sections::read(account.host).await?.of(place).to_owned();
     let record = Record::read(account.host, place).await?;
+    if old.is_some() && record.holder(&account.name) != account.name {
+        // Adding to a file takes it from its owner, as deleting it would.
+        terms.require(Right::Delete)?;
+    }
     let ticket = Ticket::issue(&account.root, &account.name)?;
     let reservation = Reservation::new(account, terms.quota(), &ticket.name).await?;
     let (settlement, moved) = (Settlement::new(ticket, reservation), Moved::default());
     let mut upload =
         Upload { account, terms, section, place, folder, offset, old, record, moved, settlement };
 
-    let stored = upload.store(connection, input).await;
+    let server = &transfer.connection.server;
+    let stored = upload.store(transfer).await;
     if stored.is_err() {
         optional(upload.folder.remove_file(&upload.settlement.ticket.part()))?;
     }
     let Upload { moved, settlement, .. } = upload;
-    settlement.close(&connection.server).await?;
+    settlement.close(server).await?;
     stored?;
-    if moved.whole { Ok(moved.bytes.cast_unsigned()) } else { Err(Refusal::Broken) }
+    if moved.whole { Ok(()) } else { Err(Refusal::Broken) }
 }
 
 /// Writing over bytes destroys them as surely as deleting them does.
@@ -83,17 +93,13 @@ fn check_overwrite(terms: &Terms, old: Option<Entry>, offset: i64) -> Result<()>
 }
 
 impl Upload<'_> {
-    async fn store(
-        &mut self,
-        client: &Connection,
-        mut input: impl AsyncRead + Unpin,
-    ) -> Result<()> {
-        let mut part = self.begin()?;
-        let mut chunk = Vec::with_capacity(CHUNK);
+    async fn store(&mut self, transfer: Transfer<'_>) -> Result<()> {
+        let (mut part, mut chunk) = (self.begin()?, Vec::with_capacity(CHUNK));
+        let mut data = transfer.open().await?;
         while !self.moved.whole {
             chunk.clear();
-            match client.on_data(input.read_buf(&mut chunk)).await {
-                Ok(length) => self.moved.whole = length == 0,
+            match data.receive(&mut chunk, self.replaces_bytes()).await {
+                Ok(whole) => self.moved.whole = whole,
                 // What arrived is kept to be resumed, unless it would replace something.
                 Err(Refusal::Broken) if self.moved.bytes > 0 && !self.replaces_bytes() => break,
                 Err(refusal) => return Err(refusal),
@@ -127,7 +133,7 @@ impl Upload<'_> {
 
     /// Holds what the file so far will add to the usage.
     async fn reserve(&mut self) -> Result<()> {
-        let own = self.old.filter(|_| self.record.holder(&self.account.name) == self.account.name);
+        let own = self.old.filter(|_| self.record.owner() == Some(&self.account.name));
         let growth = self.offset + self.moved.bytes - own.map_or(0, |old| old.bytes());
         self.settlement.reservation.cover(growth).await
     }

@@ -31,7 +31,7 @@ impl Upload<'_> {
         let (mut tally, write, recorded) = loop {
             locks.user(self.record.holder(&account.name), Hold::Shared).await?;
             self.reserve().await?;
-            let (tally, write) = self.plan().await?;
+            let (tally, write) = self.plan()?;
             let mut guarded = self.record.unchanged(Write::new())?;
             guarded.steps.extend_from_slice(&write.steps);
             match commit(account.host, &guarded).await {
@@ -64,10 +64,10 @@ impl Upload<'_> {
     }
 
     /// What changes on users, but for new credits, and in the file's record.
-    async fn plan(&self) -> Result<(Tally, Write)> {
+    fn plan(&self) -> Result<(Tally, Write)> {
         let (user, mut tally) = (&self.account.name, Tally::default());
         let mut earnings = match self.old {
-            Some(old) => self.record.retire(self.account, old, self.offset, &mut tally).await?,
+            Some(old) => self.record.retire(user, old, self.offset, &mut tally)?,
             None => Earnings::new(),
         };
         if self.credits() > 0 {

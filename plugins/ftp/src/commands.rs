@@ -1,0 +1,211 @@
+//! The commands of a user who is logged in.
+
+use std::net::IpAddr;
+
+use tokio::net::TcpListener;
+
+use crate::{
+    account::{Account, Right},
+    browse, change,
+    connection::Connection,
+    control::{Control, Reply},
+    download,
+    listing::{self, Style},
+    passive,
+    place::Place,
+    refusal::{Refusal, Result},
+    site,
+    transfer::Transfer,
+    upload::{self, Start},
+};
+
+/// What one command leaves for the next.
+pub struct Visit<'a> {
+    connection: &'a Connection,
+    account: &'a Account,
+    folder: Place,
+    passive: Option<TcpListener>,
+    /// From `REST`, for the next transfer.
+    offset: u64,
+    /// From `RNFR`, for the next command.
+    renaming: Option<Place>,
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(connection: &'a Connection, account: &'a Account) -> Self {
+        let folder = account.home.place.clone();
+        Self { connection, account, folder, passive: None, offset: 0, renaming: None }
+    }
+
+    /// A place as the client sees it.
+    fn shown(&self, place: &Place) -> String {
+        format!("/{}", place.below(&self.account.home.place).unwrap_or_default())
+    }
+
+    fn quoted(&self, place: &Place) -> String {
+        format!("\"{}\"", self.shown(place).replace('"', "\"\""))
+    }
+
+    fn locate(&self, path: &str) -> Result<Place> {
+        let from = if path.starts_with('/') { String::new() } else { self.shown(&self.folder) };
+        self.account.home.place.descend(&format!("{from}/{path}"))
+    }
+
+    /// `protected` is whether data connections use TLS.
+    pub async fn run(
+        &mut self,
+        verb: &str,
+        argument: &[u8],
+        control: &mut Control,
+        protected: bool,
+    ) -> Result<Reply> {
+        let renaming = self.renaming.take();
+        if !matches!(verb, "RETR" | "STOR" | "STOU" | "APPE" | "LIST" | "NLST" | "MLSD") {
+            return self.answer(verb, text(argument)?, renaming).await;
+        }
+        let offset = std::mem::take(&mut self.offset);
+        let Some(listener) = self.passive.take() else {
+            return Ok(Reply::new(425, "Send EPSV or PASV first"));
+        };
+        if self.connection.server.config.requires_tls && !protected {
+            return Ok(Reply::new(521, "TLS is required: send PROT P"));
+        }
+        let transfer = Transfer::new(self.connection, control, listener, protected);
+        self.transfer(verb, text(argument)?, offset, transfer).await?;
+        let done = match verb {
+            "RETR" => "File sent",
+            "STOR" | "STOU" | "APPE" => "File received",
+            _ => "Listing sent",
+        };
+        Ok(Reply::new(226, done))
+    }
+
+    async fn transfer(
+        &self,
+        verb: &str,
+        path: &str,
+        offset: u64,
+        mut transfer: Transfer<'_>,
+    ) -> Result<()> {
+        let (account, place) = (self.account, || self.locate(path));
+        let style = match verb {
+            "RETR" => return download::send(account, &place()?, offset, transfer).await,
+            "STOR" => {
+                return upload::receive(account, &place()?, Start::At(offset), transfer).await;
+            }
+            "APPE" => return upload::receive(account, &place()?, Start::End, transfer).await,
+            "STOU" => {
+                let name = format!("{:016x}", fastrand::u64(..));
+                transfer.notice = format!("FILE: {name}");
+                return upload::receive(account, &self.locate(&name)?, Start::At(0), transfer)
+                    .await;
+            }
+            "LIST" => Style::Long,
+            "NLST" => Style::Names,
+            _ => Style::Facts,
+        };
+        let listing = listing::of(account, path, style, |path| self.locate(path)).await?;
+        transfer.send_text(listing.as_bytes()).await
+    }
+
+    async fn answer(
+        &mut self,
+        verb: &str,
+        argument: &str,
+        renaming: Option<Place>,
+    ) -> Result<Reply> {
+        let (account, place) = (self.account, self.locate(argument));
+        let done = |()| Reply::new(250, "Done");
+        Ok(match (verb, argument.to_ascii_uppercase().as_str()) {
+            ("TYPE", "A" | "A N" | "I" | "L 8") | ("MODE", "S") | ("STRU", "F") => {
+                Reply::new(200, "OK")
+            }
+            ("TYPE" | "MODE" | "STRU", _) => Reply::new(504, "That is not offered"),
+            ("ALLO" | "ACCT", _) => Reply::new(202, "That is not needed"),
+            ("EPSV", "ALL") => Reply::new(200, "OK"),
+            ("EPSV" | "PASV", _) => self.listen(verb == "EPSV"),
+            ("PORT" | "EPRT", _) => Reply::new(502, "There is no active mode: use EPSV or PASV"),
+            ("ABOR", _) => {
+                (self.passive, self.offset) = (None, 0);
+                Reply::new(226, "No transfer is under way")
+            }
+            ("REST", _) if let Ok(offset) = argument.parse() => {
+                self.offset = offset;
+                Reply::new(350, "Send RETR or STOR")
+            }
+            ("REST", _) => Reply::new(501, "Expected a number of bytes"),
+            ("PWD" | "XPWD", _) => Reply::new(257, self.quoted(&self.folder)),
+            ("CWD" | "XCWD", _) => self.enter(place?).map(done)?,
+            ("CDUP" | "XCUP", _) => self.enter(self.locate("..")?).map(done)?,
+            ("MKD" | "XMKD", _) => {
+                let place = place?;
+                change::make_folder(account, &place).await?;
+                Reply::new(257, self.quoted(&place))
+            }
+            ("RMD" | "XRMD", _) => change::remove_folder(account, &place?).await.map(done)?,
+            ("DELE", _) => change::delete(account, &place?).await.map(done)?,
+            ("RNFR", _) => {
+                let place = place?;
+                account.permit(Right::Rename).await?;
+                browse::entry(account, &place).await?;
+                self.renaming = Some(place);
+                Reply::new(350, "Send RNTO")
+            }
+            ("RNTO", _) if let Some(from) = renaming => {
+                change::rename(account, &from, &place?).await.map(done)?
+            }
+            ("RNTO", _) => Reply::new(503, "Send RNFR first"),
+            ("SIZE", _) => {
+                let entry = Some(browse::look(account, &place?).await?)
+                    .filter(|entry| entry.kind.is_file());
+                Reply::new(213, entry.ok_or(Refusal::Missing)?.size.to_string())
+            }
+            ("MDTM", _) => {
+                Reply::new(213, listing::modified(&browse::look(account, &place?).await?))
+            }
+            ("MLST", _) => {
+                let place = place?;
+                let entry = browse::look(account, &place).await?;
+                Reply::long(250, "Facts", &Style::Facts.line(&self.shown(&place), &entry))
+            }
+            ("STAT", "") => Reply::new(211, format!("Logged in as {}", account.name)),
+            ("STAT", _) => {
+                let listing = listing::of(account, argument, Style::Long, |path| self.locate(path));
+                Reply::long(213, "Status", &listing.await?)
+            }
+            ("SITE", _) => {
+                let (command, path) = argument.split_once(' ').unwrap_or((argument, ""));
+                site::answer(account, command, &self.locate(path)?).await?
+            }
+            _ => Reply::new(502, "Unknown command"),
+        })
+    }
+
+    fn enter(&mut self, place: Place) -> Result<()> {
+        self.folder = self.account.home.folder(&place)?.place;
+        Ok(())
+    }
+
+    fn listen(&mut self, extended: bool) -> Reply {
+        let (config, local) = (&self.connection.server.config, self.connection.local);
+        self.passive = None;
+        let Some((listener, port)) = passive::listen(local, config.passive_ports.clone()) else {
+            return Reply::new(425, "No port is free");
+        };
+        self.passive = Some(listener);
+        match config.passive_address.map_or(local, IpAddr::V4) {
+            _ if extended => {
+                Reply::new(229, format!("Entering Extended Passive Mode (|||{port}|)"))
+            }
+            IpAddr::V4(address) => {
+                let ([a, b, c, d], [high, low]) = (address.octets(), port.to_be_bytes());
+                Reply::new(227, format!("Entering Passive Mode ({a},{b},{c},{d},{high},{low})"))
+            }
+            IpAddr::V6(_) => Reply::new(425, "Use EPSV on IPv6"),
+        }
+    }
+}
+
+fn text(argument: &[u8]) -> Result<&str> {
+    str::from_utf8(argument).map_err(|_| Refusal::BadName)
+}
