@@ -89,16 +89,10 @@ impl AuthClient {
         Self(stream)
     }
 
-    /// The reply, which is empty if the server has closed to say "try later".
-    pub fn ask(&mut self, request: &str) -> String {
-        let mut line = String::new();
-        self.0.get_mut().write_all(request.as_bytes()).unwrap();
-        self.0.read_line(&mut line).unwrap();
-        line
-    }
-
     pub fn log_in(&mut self, user: usize) {
-        let reply = self.ask(&request(user, PASSWORD, "127.0.0.1"));
+        let mut reply = String::new();
+        self.0.get_mut().write_all(request(user, PASSWORD, "127.0.0.1").as_bytes()).unwrap();
+        self.0.read_line(&mut reply).unwrap();
         assert!(reply.starts_with("OK"), "{reply}");
     }
 }

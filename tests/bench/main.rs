@@ -2,6 +2,7 @@
 
 mod accounts;
 mod chart;
+mod crowd;
 mod dovecot;
 mod embedded;
 mod files;
@@ -9,7 +10,6 @@ mod ftp;
 mod logins;
 mod mariadb;
 mod measure;
-mod open_loop;
 mod overload;
 mod postmap;
 mod redis;

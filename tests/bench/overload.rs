@@ -12,17 +12,17 @@ use rosterd_tests::{Client, Proxy, Site};
 use crate::{
     accounts::{self, USERS, get_home, hash, name, random_user},
     chart::{self, Curve},
+    crowd::{Served, Wire, crowd, offer},
     dovecot::{self, AuthClient, PASSWORD, PEER},
     logins,
     mariadb::{database, load_table, resp_rate},
-    measure::{Unit, closed_loop, compare, percentile, report, time},
-    open_loop::{Served, Wire, offer},
+    measure::{Unit, closed_loop, compare, median, percentile, report, time},
 };
 
 const AUTH: &str = "{name: dovecot-auth, listen: 'unix:a.sock'}";
 const RESP: &str = "{name: resp, listen: 'unix:r.sock'}";
-/// Too small to be warmed, so that nearly every read goes to the database.
-const COLD: &str = "cache_size: 1MiB";
+/// Too small for more than a few records, so that every read goes to the database.
+const COLD: &str = "cache_size: 4KiB";
 
 /// Offers each multiple of `capacity`, and reports the worst from the capacity on.
 fn sweep(name: &str, capacity: f64, mut offer: impl FnMut(f64) -> Served) -> Curve {
@@ -43,12 +43,12 @@ pub fn beyond_capacity() {
     let mut site = accounts::site_with(&database.socket_url(), |_| bcrypt.clone());
     load_table(&database, |_| bcrypt.clone());
     let next = AtomicUsize::new(0);
-    let capacity =
-        logins::rate(&accounts::serve(&site, AUTH).socket, || next.fetch_add(1, Relaxed));
-    let login = |user| dovecot::request(user, PASSWORD, "127.0.0.1");
-    let ours = sweep("first logins", capacity, |rate| {
-        offer(&accounts::serve(&site, AUTH).socket, Wire::Auth, rate, login)
-    });
+    let (server, user) = (accounts::serve(&site, AUTH), || next.fetch_add(1, Relaxed));
+    let capacity = median((0..7).map(|_| logins::rate(&server.socket, user)).collect());
+    let login = |_| dovecot::request(user(), PASSWORD, "127.0.0.1");
+    let ours =
+        sweep("first logins", capacity, |rate| offer(&server.socket, Wire::Auth, rate, login));
+    drop(server);
     let theirs = sweep(&format!("first logins, {PEER}"), capacity, |rate| {
         let _dovecot = dovecot::on_sql(&site, &database);
         offer(&site.path("sql/client"), Wire::Auth, rate, login)
@@ -75,23 +75,15 @@ pub fn flood() {
     regular.log_in(0);
     let (ended, guesses) = (AtomicBool::new(false), AtomicUsize::new(0));
     let guess = || {
-        let mut client = AuthClient::connect(&server.socket);
-        while !ended.load(Relaxed) {
-            let remote = std::net::Ipv4Addr::from(0x0a00_0000 | fastrand::u32(..1 << 24));
-            let password = fastrand::u64(..).to_string();
-            if client
-                .ask(&dovecot::request(random_user(), &password, &remote.to_string()))
-                .is_empty()
-            {
-                client = AuthClient::connect(&server.socket);
-            }
-            guesses.fetch_add(1, Relaxed);
-        }
+        guesses.fetch_add(1, Relaxed);
+        let remote = std::net::Ipv4Addr::from(0x0a00_0000 | fastrand::u32(..1 << 24)).to_string();
+        let password = fastrand::u64(..).to_string();
+        (!ended.load(Relaxed)).then(|| dovecot::request(random_user(), &password, &remote))
     };
     let mut waits = (Vec::new(), Vec::new());
     let lasted = time(|| {
         std::thread::scope(|scope| {
-            (0..256).for_each(|_| drop(scope.spawn(guess)));
+            scope.spawn(|| crowd(&server.socket, Wire::Auth, 256, guess));
             let probe = |_| {
                 std::thread::sleep(Duration::from_millis(5));
                 (time(|| regular.log_in(0)), time(|| get_home(&mut reader, 0)))

@@ -24,7 +24,8 @@ impl Dialect for Sqlite {
     const BEGIN: &str = "BEGIN IMMEDIATE";
     const FOR_UPDATE: &str = "";
     const IS_PRIMARY: &str = "1";
-    const PREPARE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
+    const PREPARE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; \
+         PRAGMA cache_size = -16384";
 
     fn new(options: &Open) -> Answer<Self> {
         let file = options.file()?;

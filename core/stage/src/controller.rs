@@ -5,8 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Throughput is compared between windows of this length.
+/// Throughput is compared between windows of at least this length, and so many batches a thread.
 const WINDOW: Duration = Duration::from_millis(200);
+const BATCHES: usize = 4;
 /// More threads must bring this much more, and fewer may bring no less than its inverse.
 const GAIN: f64 = 1.08;
 /// The windows to rest after a trial that brought nothing.
@@ -18,6 +19,7 @@ pub struct Controller {
     pub threads: usize,
     range: RangeInclusive<usize>,
     began: Instant,
+    batches: usize,
     done: u32,
     waited: Duration,
     /// During a trial: the size before it, and the throughput then.
@@ -33,6 +35,7 @@ impl Controller {
             threads: *range.start(),
             range,
             began: now,
+            batches: 0,
             done: 0,
             waited: Duration::ZERO,
             trial: None,
@@ -45,12 +48,13 @@ impl Controller {
     pub fn note(&mut self, jobs: u32, waited: Duration, now: Instant) {
         (self.done, self.waited) = (self.done + jobs, self.waited + waited * jobs);
         let window = now - self.began;
-        if window >= WINDOW {
+        self.batches += 1;
+        if window >= WINDOW && self.batches >= BATCHES * self.threads {
             self.decide(
                 f64::from(self.done) / window.as_secs_f64(),
                 self.waited / self.done > WAITING,
             );
-            (self.began, self.done, self.waited) = (now, 0, Duration::ZERO);
+            (self.began, self.batches, self.done, self.waited) = (now, 0, 0, Duration::ZERO);
         }
     }
 
@@ -82,6 +86,7 @@ mod tests {
     /// The sizes that it chooses under full load, when threads beyond `useful` add nothing.
     fn sizes(controller: &mut Controller, useful: usize) -> Vec<usize> {
         let window = |_| {
+            controller.batches = BATCHES * controller.threads;
             let jobs = 100 * controller.threads.min(useful) as u32;
             controller.note(jobs, Duration::from_millis(10), controller.began + WINDOW);
             controller.threads

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A thread that has had no work for this long ends.
 const IDLE: Duration = Duration::from_secs(5);
-/// Work that would wait longer than this in the queue is refused.
+/// Once each thread has a batch waiting, work that would not be done in this time is refused.
 const MAX_DELAY: Duration = Duration::from_millis(500);
 
 /// The size of a stage. Each job has a weight, in units of the stage's own choice.
@@ -26,9 +26,9 @@ pub struct Limits {
     pub batch: usize,
     /// The fewest and the most threads under load. A controller finds the best number between them.
     pub threads: (usize, usize),
-    /// Whether a batch costs much the same whatever its size, as a commit does. It then pays to
-    /// wait a moment for the callers of the last batch to come back.
-    pub gather: bool,
+    /// A batch that takes this long costs much the same whatever its size, as any commit does. It
+    /// then pays to wait a moment for the callers of the last batch to come back.
+    pub gather: Option<Duration>,
 }
 
 /// Why a job was not queued.
@@ -117,8 +117,9 @@ impl<J: Send + 'static> Stage<J> {
         if state.closed {
             return Err(Refused::Closed(name));
         }
-        let rounds_ahead = state.weight / limits.batch / state.controller.threads;
-        let too_slow = state.batch_time.mul_f64(rounds_ahead as f64) > MAX_DELAY;
+        let rounds_ahead = state.weight as f64 / (limits.batch * state.controller.threads) as f64;
+        let too_slow =
+            rounds_ahead >= 1.0 && state.batch_time.mul_f64(rounds_ahead + 1.0) > MAX_DELAY;
         if !state.queue.is_empty() && (too_slow || state.weight + weight > limits.queue) {
             state.refused += 1;
             return Err(Refused::Overloaded(name));
@@ -190,10 +191,13 @@ impl<J> Shared<J> {
             }
             state.busy -= 1;
             let now = Instant::now();
-            state.batch_time = (state.batch_time * 7 + (now - began)) / 8;
+            state.batch_time = match state.done {
+                0 => now - began,
+                _ => (state.batch_time * 3 + (now - began)) / 4,
+            };
             state.done += size as u64;
             state.controller.note(size as u32, began - came.unwrap_or(began), now);
-            if self.limits.gather {
+            if self.limits.gather.is_some_and(|long| state.batch_time >= long) {
                 self.gather(&mut state, size);
             }
         }
@@ -248,7 +252,7 @@ mod tests {
     #[test]
     fn what_queues_during_one_batch_is_the_next_and_the_excess_is_refused() {
         let (stage, batches, release) =
-            held(Limits { queue: 4, batch: 3, threads: (1, 1), gather: true });
+            held(Limits { queue: 4, batch: 3, threads: (1, 1), gather: Some(Duration::ZERO) });
         stage.submit(0, 1).unwrap();
         assert_eq!(batches.recv().unwrap(), [0]);
         (1..=4).for_each(|job| stage.submit(job, 1).unwrap());
@@ -262,7 +266,7 @@ mod tests {
     #[test]
     fn a_panic_costs_one_batch() {
         let (stage, batches, _release) =
-            held(Limits { queue: 9, batch: 1, threads: (1, 1), gather: false });
+            held(Limits { queue: 9, batch: 1, threads: (1, 1), gather: None });
         [13, 14].into_iter().for_each(|job| stage.submit(job, 1).unwrap());
         assert_eq!(batches.recv().unwrap(), [14]);
     }

@@ -110,11 +110,21 @@ impl Mount {
         let follower = Arc::new(Follower::default());
         let signalled = Arc::clone(&follower);
         let link = Link::new(options.name, options.connect, Arc::new(move || signalled.wake()));
-        let reads = Limits { queue: 65_536, batch: 255, threads: (2, 32), gather: false };
-        let writes =
-            Limits { queue: 64 * write::BATCH, batch: write::BATCH, threads: (1, 1), gather: true };
-        let syncs = Limits { queue: 1 << 20, batch: 1 << 20, threads: (1, 1), gather: true };
-        let scans = Limits { queue: 256, batch: 1, threads: (2, 8), gather: false };
+        let distant = Some(Duration::from_millis(2));
+        let reads = Limits { queue: 65_536, batch: 64, threads: (1, 32), gather: distant };
+        let writes = Limits {
+            queue: 64 * write::BATCH,
+            batch: write::BATCH,
+            threads: (1, 1),
+            gather: Some(Duration::ZERO),
+        };
+        let syncs = Limits {
+            queue: 1 << 20,
+            batch: 1 << 20,
+            threads: (1, 1),
+            gather: Some(Duration::ZERO),
+        };
+        let scans = Limits { queue: 256, batch: 1, threads: (2, 8), gather: None };
         Ok(Arc::new_cyclic(|this| Self {
             collection,
             cache_ttl,

@@ -160,3 +160,24 @@ fn in_an_outage_logins_wait_and_transfers_end_with_their_counters() {
     sender.expect("DELE new", "250");
     assert_eq!(pair.sum("/users/amy/credits/global"), "0");
 }
+
+#[test]
+fn any_line_gets_one_reply_and_reaches_nothing_outside_the_home() {
+    let (pair, mut random) = (Pair::new(json!({"amy": {}})), fastrand::Rng::with_seed(7));
+    pair.site.write("root/bob/a", "bob's");
+    let verbs = "CWD CDUP PWD MKD RMD DELE RNFR RNTO SIZE MDTM MLST STAT SITE REST RETR LIST ABOR TYPE OPTS AUTH USER é ";
+    let parts =
+        ["a", "bob", "/", "/", "..", ".", " ", "-l", "*", "\"", "\r", "\0", "é", "9", ".message"];
+    let mut amy = pair.login(0, "amy");
+    for _ in 0..1500 {
+        let argument =
+            String::from_iter((0..random.u8(..6)).map(|_| random.choice(parts).unwrap()));
+        let line =
+            format!("{} {argument}", random.choice(Vec::from_iter(verbs.split(' '))).unwrap());
+        let reply = amy.ask(&line);
+        assert!(!reply.is_empty() && !reply.starts_with("451"), "{line:?}: {reply}");
+    }
+    amy.expect("SYST", "215");
+    assert_eq!(pair.on_disk("bob"), files(&[("a", 5)]));
+    assert_eq!(pair.site.path("root").read_dir().unwrap().count(), 3);
+}

@@ -1,4 +1,4 @@
-//! Requests at a fixed rate, whether or not the earlier ones were answered.
+//! Very many clients on one thread, which leaves the server a core.
 
 use std::{
     path::{Path, PathBuf},
@@ -42,7 +42,16 @@ async fn line(stream: &mut BufReader<UnixStream>) -> Option<String> {
     stream.read_line(&mut line).await.is_ok_and(|size| size > 0).then_some(line)
 }
 
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
 impl Clients {
+    fn new(socket: &Path, wire: Wire) -> Arc<Self> {
+        let (idle, served) = Default::default();
+        Arc::new(Self { socket: socket.into(), wire, idle, served })
+    }
+
     async fn connect(&self) -> Option<BufReader<UnixStream>> {
         let mut stream =
             BufReader::with_capacity(512, UnixStream::connect(&self.socket).await.ok()?);
@@ -68,13 +77,23 @@ impl Clients {
     }
 }
 
-/// Each request gets a number that no other has.
+/// So many clients, each of which asks again as soon as it is answered or turned away.
+pub fn crowd(socket: &Path, wire: Wire, size: usize, request: impl Fn() -> Option<String>) {
+    let (clients, mut asking) = (Clients::new(socket, wire), tokio::task::JoinSet::new());
+    runtime().block_on(async {
+        while let Some(request) = request() {
+            asking.spawn(Arc::clone(&clients).ask(request, Instant::now()));
+            if asking.len() == size {
+                asking.join_next().await;
+            }
+        }
+    });
+}
+
+/// Requests at a fixed rate, whether or not the earlier ones were answered. Each gets a new number.
 pub fn offer(socket: &Path, wire: Wire, rate: f64, request: impl Fn(usize) -> String) -> Served {
-    let (idle, served) = Default::default();
-    let clients = Arc::new(Clients { socket: socket.into(), wire, idle, served });
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let began = Instant::now();
-    runtime.block_on(async {
+    let (clients, began) = (Clients::new(socket, wire), Instant::now());
+    runtime().block_on(async {
         for turn in 0..(rate * (WARM_UP + WINDOW).as_secs_f64()) as usize {
             let due = began + Duration::from_secs_f64(turn as f64 / rate);
             if due > Instant::now() {
