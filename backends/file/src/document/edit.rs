@@ -8,9 +8,11 @@ use rosterd_plugin::{
     json, limits,
 };
 
-use super::{Document, without_bom};
+use super::{BOM, Document, without_bom};
 use crate::{
-    Format, Splices, Tree, disk,
+    Format, Splices, Tree,
+    block::Block,
+    disk,
     excerpt::{self, Excerpt, Run},
 };
 
@@ -54,22 +56,28 @@ impl Document {
         let crlf = source.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
         let line_break = if crlf { "\r\n" } else { "\n" };
         let unfinished = !source.is_empty() && !source.ends_with('\n');
+        let mut wanted = wanted.clone();
         if unfinished {
             source += line_break;
+            // The line break may change what the last record means, and then the format mends that.
+            if let Some(Block { record, .. }) = self.blocks.last() {
+                wanted.entry(&record.key).or_insert(Some(&record.json));
+            }
         }
         let excerpt = Excerpt::new(&source, &self.blocks, runs);
         let parsed = F::parse(&excerpt.text, |_| Ok(()));
         let root = parsed.map_err(|fault| fault.locate(excerpt.text.as_bytes()))?.root;
         let mut splices = Splices::new(&excerpt.text);
-        F::edit(&root, &wanted_root(&root, wanted.clone())?, &mut splices);
+        F::edit(&root, &wanted_root(&root, wanted)?, &mut splices);
         let mut text = splices.apply(&source, line_break, |offset| excerpt.place_gap(offset));
-        let trimmed = text.strip_suffix(line_break).filter(|rest| !rest.ends_with('\n'));
-        if let Some(rest) = trimmed.filter(|_| unfinished) {
+        let trimmed = text.strip_suffix("\r\n").or(text.strip_suffix('\n'));
+        if let Some(rest) = trimmed.filter(|rest| unfinished && !rest.ends_with('\n')) {
             text.truncate(rest.len());
         }
-        // To other instances, a file of no bytes is a save that has only begun.
-        if text.is_empty() {
-            text += line_break;
+        // To other instances, a file of no bytes is a save that has only begun. And a name
+        // that starts with U+FEFF would lose it at the start of the file.
+        if text.is_empty() || text.starts_with(BOM) {
+            text.insert_str(0, line_break);
         }
         if !bom.is_empty() {
             text.insert_str(0, bom);

@@ -27,8 +27,9 @@ pub struct Document {
 /// Records that differ between two documents, each with whether it is gone.
 pub type Difference = Vec<(Key, bool)>;
 
+/// Drops every mark at the start: a parser would skip a second one and leave it out of its offsets.
 fn without_bom(whole: &str) -> &str {
-    whole.strip_prefix(BOM).unwrap_or(whole)
+    whole.trim_start_matches(BOM)
 }
 
 impl Document {
