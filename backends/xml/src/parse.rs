@@ -199,6 +199,10 @@ fn start<'t>(
 ) -> Result<(), Fault> {
     let (at, name_length) = (written.start, tag.name().0.len());
     let inside = &text[at + 1..][..tag.len()];
+    // quick-xml takes anything for a name, even what no end tag could repeat.
+    if name_length == 0 || inside.bytes().take(name_length).any(|b| b < b' ' || b == b'/') {
+        return Err(Fault::new(at, "an element needs a name, with no / or control character"));
+    }
     let syntax = Syntax {
         tag_end: at + 1 + name_length,
         attributes_end: at + 1 + inside.trim_ascii_end().len(),
