@@ -158,12 +158,15 @@ impl Editor<'_, '_> {
     pub fn rewrite(&mut self, entry: &Entry, wanted: &Node, context: Context) {
         self.spoil(entry);
         let (syntax, style) = (&entry.syntax, self.style);
-        let was_inline =
-            matches!(syntax.form, Form::Scalar | Form::Alias) && syntax.body < syntax.end;
         let column = match context {
             Context::Block { column } => Some(column),
             Context::Flow => None,
         };
+        // An item below its dash may be too far left for the key that takes the dash's place.
+        let lead = self.splices.indentation(syntax.body).zip(column);
+        let was_inline = matches!(syntax.form, Form::Scalar | Form::Alias)
+            && syntax.body < syntax.end
+            && lead.is_none_or(|(lead, column)| lead.len() > column);
         let model = Some(entry).filter(|entry| entry.syntax.form != Form::Alias);
         let Some(column) = column.filter(|_| !Style::is_inline(wanted, model)) else {
             let value = style.inline(

@@ -15,6 +15,10 @@ use crate::{
 type Spanned<'t> = (Event<'t>, Range<usize>);
 
 pub fn parse(text: &str, on_record: OnRecord<Syntax>) -> Result<Parsed<'_, Syntax>, Fault> {
+    // The parser would skip it, but only while no collection comes before it.
+    if let Some(at) = text.find("\n\u{feff}") {
+        return Err(Fault::new(at + 1, "a byte order mark belongs at the start of the file"));
+    }
     let options = granit_parser::options! { emit_comments: false };
     let parser = Parser::new_from_str_with_options(text, options);
     let mut reader = Reader { text, parser, anchors: Anchors::default(), on_record };
@@ -88,6 +92,9 @@ impl<'t> Reader<'t> {
             }
             Event::Scalar { value, style, .. } => {
                 if matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }) {
+                    if depth == 0 {
+                        return Err(Fault::new(span.start, "expected collections, not a text"));
+                    }
                     self.block_scalar(syntax, &value);
                 }
                 entry.value =
