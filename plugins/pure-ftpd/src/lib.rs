@@ -121,7 +121,7 @@ impl Protocol for PureFtpd {
     }
 
     fn frame(&self, (): &mut (), input: &[u8]) -> Frame {
-        match memchr::memmem::find(input, b"\nend\n") {
+        match memchr::memmem::find(&input[..input.len().min(MAX_REQUEST)], b"\nend\n") {
             Some(end) => Frame::Request(end + 5),
             None if input.len() < MAX_REQUEST => Frame::Incomplete,
             None => Frame::Broken(b"auth_ok:-1\nend\n".into()),
