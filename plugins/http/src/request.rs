@@ -86,12 +86,16 @@ impl Reader {
                 size
             }),
             Expects::Chunk => self.chunk(input)?,
-            Expects::Trailer => {
-                let line = Frame::line(input);
-                self.expects =
-                    if line == Frame::Request(2) { Expects::Head } else { Expects::Trailer };
-                return Ok(line);
-            }
+            Expects::Trailer => match Frame::line(input) {
+                Frame::Request(length) if !input[..length].ends_with(b"\r\n") => {
+                    return Err(bad("a trailer does not end in CRLF"));
+                }
+                Frame::Request(2) => {
+                    self.expects = Expects::Head;
+                    Some(2)
+                }
+                line => return Ok(line),
+            },
         };
         Ok(length.map_or(Frame::Incomplete, Frame::Request))
     }
@@ -140,7 +144,7 @@ impl Reader {
             text("content-length"),
         ) {
             (0, _) => Expects::Head,
-            (1, Some(size)) => {
+            (1, Some(size)) if !size.starts_with('+') => {
                 match within_limit(size.parse().map_err(|_| bad("Content-Length"))?)? {
                     0 => Expects::Head,
                     size => Expects::Body(size),
@@ -164,6 +168,12 @@ impl Reader {
     fn chunk(&mut self, input: &[u8]) -> Result<Option<usize>, Response> {
         let (start, size) =
             match httparse::parse_chunk_size(&input[..input.len().min(256)]).map_err(bad)? {
+                // httparse reads no digits as 0, and lets a line feed stand in an extension.
+                Status::Complete((start, _))
+                    if !input[0].is_ascii_hexdigit() || input[..start - 1].contains(&b'\n') =>
+                {
+                    return Err(bad("a chunk does not start with its size, on one line"));
+                }
                 Status::Complete((start, 0)) => {
                     self.expects = Expects::Trailer;
                     return Ok(Some(start));
@@ -178,5 +188,31 @@ impl Reader {
             chunk.strip_suffix(b"\r\n").ok_or_else(|| bad("a chunk does not end in CRLF"))?,
         );
         Ok(Some(start + size + 2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_refused(rest: &str) -> bool {
+        let request = format!("PUT / HTTP/1.1\r\nAuthorization: Bearer t\r\n{rest}");
+        let (mut reader, mut input) = (Reader::default(), request.as_bytes());
+        loop {
+            match reader.frame(input, |_| true) {
+                Ok(Frame::Request(length)) => input = &input[length..],
+                framed => return framed.is_err(),
+            }
+        }
+    }
+
+    #[test]
+    fn a_body_that_a_proxy_could_end_elsewhere_is_refused() {
+        let chunked = |body| is_refused(&format!("Transfer-Encoding: chunked\r\n\r\n{body}"));
+        assert!(!chunked("1;x\r\na\r\n0\r\nA: b\r\n\r\n"));
+        for body in ["0\r\nx\n", "0\r\n\n", "\r\n\r\n", "1;\n\r\na\r\n"] {
+            assert!(chunked(body), "{body:?}");
+        }
+        assert!(is_refused("Content-Length: +1\r\n\r\na"));
     }
 }
