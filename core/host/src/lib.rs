@@ -1,6 +1,8 @@
 //! The host: configuration, plugin loading, listeners and the life of a server.
 
-mod abi;
+// Public so that the fuzz targets can run a protocol with no socket.
+#[doc(hidden)]
+pub mod abi;
 mod config;
 mod connection;
 mod features;
