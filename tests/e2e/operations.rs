@@ -119,6 +119,8 @@ fn sighup_applies_a_good_configuration_and_a_bad_one_changes_nothing() {
     reload(config("{store: 'sqlite:roster.db', frozen: true}", RESP));
     assert_has(&server.ask(&["INCR", "/users/amy/n"]), &["-TRYAGAIN", "frozen"]);
     assert_eq!(site.ok(&["get", "/users/amy/n"]), "5");
+    reload("plugins: []".into());
+    assert_has(&reload("plugins: [".into()), &["not reloaded"]);
 }
 
 #[test]

@@ -62,8 +62,12 @@ impl Ftp {
         .unwrap();
     }
 
-    pub fn ask(&mut self, command: &str) -> String {
+    pub fn say(&self, command: &str) {
         drop(self.0.get_ref().write_all(format!("{command}\r\n").as_bytes()));
+    }
+
+    pub fn ask(&mut self, command: &str) -> String {
+        self.say(command);
         self.reply()
     }
 

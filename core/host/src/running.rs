@@ -16,7 +16,9 @@ use crate::{
 };
 
 /// How long requests that are under way get to finish.
-const DRAIN: Duration = Duration::from_secs(6);
+pub const DRAIN: Duration = Duration::from_secs(6);
+/// The same before new mounts, for which every other client waits.
+const REMOUNT_DRAIN: Duration = Duration::from_millis(500);
 
 /// A feature that is listening.
 pub struct Live {
@@ -32,6 +34,8 @@ pub struct Running {
     pub store: Store,
     pub accounts: Accounts,
     pub live: Vec<Live>,
+    /// From [`Running::stop`] until the features listen again.
+    pub stopped: bool,
     /// Without the configuration's own folders.
     plugins: Plugins,
     state: Arc<State>,
@@ -43,12 +47,6 @@ pub fn rehearse(config: &Config, plugins: &Plugins) -> Result<Store> {
     let store = stores::open_store(config, plugins, Create::Never)?;
     features::start(config, plugins, &store, &Accounts::new(store.clone())?)?;
     Ok(store)
-}
-
-async fn drain(live: Vec<Live>) {
-    live.iter().for_each(|live| _ = live.stop.send_replace(true));
-    let ended = futures_util::future::join_all(live.into_iter().map(|live| live.task));
-    drop(tokio::time::timeout(DRAIN, ended).await);
 }
 
 impl Running {
@@ -67,6 +65,7 @@ impl Running {
             store,
             accounts,
             live: Vec::new(),
+            stopped: false,
             plugins: plugins.clone(),
             state,
             inherited,
@@ -89,9 +88,18 @@ impl Running {
             self.live.iter().map(|live| &live.socket).chain(&self.inherited).collect();
         let socket = |feature: Feature| {
             let reused = open.extract_if(.., |socket| socket.is_at(&feature.listen.0)).last();
-            reused.cloned().map_or_else(|| Socket::bind(&feature.listen.0).map(Arc::new), Ok)
+            let bind = || Socket::bind(&feature.listen.0).map(Arc::new);
+            let socket = reused.cloned().map_or_else(bind, Ok)?;
+            socket.check_group(feature.group.as_deref()).map(|()| socket)
         };
-        config.features()?.into_iter().map(socket).collect()
+        let sockets = config.features()?.into_iter().map(socket).collect::<Result<Vec<_>>>()?;
+        let is_used = |passed| sockets.iter().any(|socket| Arc::ptr_eq(socket, passed));
+        if !self.inherited.iter().all(is_used) {
+            log::warn!(
+                "no listener has the address of a socket from systemd, whose clients will wait"
+            );
+        }
+        Ok(sockets)
     }
 
     /// Starts the features that are new or changed, and ends those that are gone.
@@ -123,6 +131,7 @@ impl Running {
             }));
         }
         old.iter().for_each(|live| _ = live.stop.send_replace(true));
+        self.stopped = false;
         Ok(())
     }
 
@@ -147,7 +156,7 @@ impl Running {
         let sockets = self.sockets(&config)?;
         if remount {
             // The old journals must be flushed or closed before the new mounts look at them.
-            self.stop().await;
+            self.stop(REMOUNT_DRAIN).await;
             self.store = stores::open_served(&config, &plugins, &self.state)?;
             self.accounts = self.accounts.on(self.store.clone());
         }
@@ -156,8 +165,11 @@ impl Running {
     }
 
     /// Lets running requests finish, flushes the counters and closes the store.
-    pub async fn stop(&mut self) {
-        drain(std::mem::take(&mut self.live)).await;
+    pub async fn stop(&mut self, drain: Duration) {
+        self.stopped = true;
+        self.live.iter().for_each(|live| _ = live.stop.send_replace(true));
+        let ended = futures_util::future::join_all(self.live.drain(..).map(|live| live.task));
+        drop(tokio::time::timeout(drain, ended).await);
         block_in_place(|| {
             self.accounts.close();
             self.store.close();

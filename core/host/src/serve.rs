@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     Config, Plugins,
-    running::{Running, rehearse},
+    running::{DRAIN, Running, rehearse},
     socket::Socket,
     state::State,
     status,
@@ -45,7 +45,7 @@ pub fn serve(config: Config, plugins: &Plugins) -> Result<()> {
         let mut running = Running::new(config, plugins, state, Socket::inherit(passed)?)?;
         let served = run(&mut running).await;
         _ = sd_notify::notify(&[NotifyState::Stopping]);
-        running.stop().await;
+        running.stop(DRAIN).await;
         served
     });
     runtime.shutdown_background();
@@ -71,7 +71,7 @@ async fn run(running: &mut Running) -> Result<()> {
             _ = hangup.recv() => match running.reload().await {
                 Ok(()) => log::info!("reloaded the configuration"),
                 // The stores were changed, and then the features did not start on them.
-                Err(error) if running.live.is_empty() => return Err(error),
+                Err(error) if running.stopped => return Err(error),
                 Err(error) => log::error!("the configuration is not reloaded: {error}"),
             },
         }

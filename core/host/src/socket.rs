@@ -86,6 +86,18 @@ impl Socket {
         }
     }
 
+    /// Refuses a group that [`Socket::open_to`] could not give it to.
+    pub fn check_group(&self, group: Option<&str>) -> Result<()> {
+        use rustix::process::{getegid, geteuid, getgroups};
+        let (Self::Unix(_, Some(path)), Some(name)) = (self, group) else { return Ok(()) };
+        let (group, mut own) = (group_id(name)?, getgroups().map_err(io::Error::from)?);
+        own.push(getegid());
+        if geteuid().is_root() || own.iter().any(|own| own.as_raw() == group) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("rosterd's user is not in the group {name}")).at(path.display()))
+    }
+
     /// Says who may use a unix socket of our own.
     pub fn open_to(&self, mode: u32, group: Option<&str>) -> Result<()> {
         let Self::Unix(_, Some(path)) = self else { return Ok(()) };

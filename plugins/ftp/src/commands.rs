@@ -121,6 +121,7 @@ impl<'a> Visit<'a> {
                 Reply::new(200, "OK")
             }
             ("TYPE" | "MODE" | "STRU", _) => Reply::new(504, "That is not offered"),
+            ("RMD" | "XRMD" | "RNFR", "") => Reply::new(501, "Expected a name"),
             ("ALLO" | "ACCT", _) => Reply::new(202, "That is not needed"),
             ("EPSV", "ALL") => Reply::new(200, "OK"),
             ("EPSV" | "PASV", _) => self.listen(verb == "EPSV"),

@@ -88,12 +88,13 @@ impl Control {
         }
     }
 
-    /// Returns when an `ABOR` waits. It and the other commands are answered after the transfer.
-    pub async fn aborted(&mut self) {
-        let is_abort = |line: &[u8]| {
-            line.strip_suffix(b"\n").is_some_and(|line| Command::parse(line).verb == "ABOR")
+    /// Returns when one of `verbs` waits. It is answered after the transfer, in its turn.
+    pub async fn sends(&mut self, verbs: &[&str]) {
+        let is_one = |line: &[u8]| {
+            line.strip_suffix(b"\n")
+                .is_some_and(|line| verbs.contains(&&*Command::parse(line).verb))
         };
-        while !self.input.split_inclusive(|&byte| byte == b'\n').any(is_abort) {
+        while !self.input.split_inclusive(|&byte| byte == b'\n').any(is_one) {
             if !self.fill().await {
                 std::future::pending::<()>().await;
             }

@@ -22,12 +22,12 @@ pub async fn send(
 ) -> Result<()> {
     let (host, user) = (account.host, &account.name);
     if let Some((text, _)) = browse::message_file(account, place).await? {
-        let rest = text.get(offset.try_into().unwrap_or(usize::MAX)..).ok_or(Refusal::Missing)?;
+        let rest = text.get(offset.try_into().unwrap_or(usize::MAX)..).ok_or(Refusal::PastEnd)?;
         return transfer.send_text(rest).await;
     }
     let terms = account.permit(Right::Download).await?;
     let (file, entry) = account.home.read(place)?;
-    let length = entry.size.checked_sub(offset).ok_or(Refusal::Missing)?.cast_signed();
+    let length = entry.size.checked_sub(offset).ok_or(Refusal::PastEnd)?.cast_signed();
     let sections = Sections::read(host).await?;
     let section = sections.of(place);
     let paid = terms.ratio(section) > 0 && length > 0;

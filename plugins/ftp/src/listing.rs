@@ -61,6 +61,7 @@ pub async fn of(
     let entries = loop {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         match browse::list(account, &locate(path)?).await {
+            entries if style == Style::Facts => break entries?,
             Err(Refusal::Missing) if path.starts_with('-') => {
                 path = path.split_once(' ').unwrap_or_default().1;
             }

@@ -14,7 +14,7 @@ use crate::{
     place::Place,
     quota::UPLOADS,
     record::{Record, commit},
-    refusal::Result,
+    refusal::{Refusal, Result},
     tally::{USAGE, field},
     ticket,
 };
@@ -34,7 +34,7 @@ pub async fn recount(server: &Server, root: &Folder, user: &str, home: Place) ->
     let host = server.host;
     let mut locks = Locks::tree(root, Hold::Shared).await?;
     locks.user(user, Hold::Alone).await?;
-    if optional(root.folder(&home))?.is_some() {
+    if root.folder(&home).is_ok() {
         tokio::time::sleep(CACHE_LAG).await;
     }
     let mut stored = 0i64;
@@ -85,7 +85,14 @@ pub async fn walk(
 ) -> Result<()> {
     let mut waiting = vec![top];
     while let Some(place) = waiting.pop() {
-        let Some(folder) = optional(root.folder(&place))? else { continue };
+        let folder = match root.folder(&place) {
+            Err(Refusal::Missing) => continue,
+            Err(Refusal::Disk(error)) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                log::warn!("ftp: a recount leaves out {:?}: {error}", place.as_str());
+                continue;
+            }
+            folder => folder?,
+        };
         let mut files = Vec::new();
         for (name, entry) in folder.entries()? {
             match (ticket::of_part(&name), place.child(&name)) {

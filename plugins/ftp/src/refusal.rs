@@ -14,6 +14,8 @@ pub enum Refusal {
     Denied,
     #[error("there is no such file")]
     Missing,
+    #[error("the offset is past the end of the file")]
+    PastEnd,
     #[error("the name is not allowed")]
     BadName,
     #[error("you have too few credits")]
@@ -56,6 +58,7 @@ impl From<Refusal> for Reply {
         let code = match &refusal {
             Refusal::Denied | Refusal::Missing | Refusal::TooDear => 550,
             Refusal::BadName => 553,
+            Refusal::PastEnd => 554,
             Refusal::OverQuota => 552,
             Refusal::Busy => 450,
             Refusal::Ended | Refusal::Broken => 426,

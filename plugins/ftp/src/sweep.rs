@@ -89,7 +89,12 @@ async fn recount_all(server: &Server, root: &Folder) -> Result<()> {
     loop {
         let page = server.host.list(&users, &after, 500).await?.found().unwrap_or_default();
         for user in &page {
-            try_recount(server, root, user).await?;
+            match try_recount(server, root, user).await {
+                Err(refusal) if !refusal.is_outage() => {
+                    log::warn!("ftp: no recount for {user:?}: {refusal}")
+                }
+                counted => _ = counted?,
+            }
         }
         let Some(last) = page.into_iter().next_back() else { return Ok(()) };
         after = last;

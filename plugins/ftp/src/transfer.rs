@@ -12,8 +12,6 @@ use crate::{
 };
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(60);
-/// A client that is killed closes both of its connections, but not in the same instant.
-const GRACE: Duration = Duration::from_millis(10);
 
 /// A transfer that can still be refused with no data connection.
 pub struct Transfer<'a> {
@@ -38,7 +36,7 @@ async fn step<T>(
 ) -> Result<T> {
     tokio::select! {
         biased;
-        () = control.aborted() => Err(Refusal::Broken),
+        () = control.sends(&["ABOR"]) => Err(Refusal::Broken),
         done = connection.wait(work) => done,
     }
 }
@@ -107,13 +105,13 @@ impl<'a> Transfer<'a> {
 
 impl Data<'_> {
     /// Appends what has arrived, and says whether the file is whole. Its end looks the same as a
-    /// client that gave up, except that this leaves or aborts too. `warily` waits a moment for that.
-    pub async fn receive(&mut self, buffer: &mut Vec<u8>, warily: bool) -> Result<bool> {
+    /// client that gave up, except that this leaves or aborts too. That may come `grace` later.
+    pub async fn receive(&mut self, buffer: &mut Vec<u8>, grace: Duration) -> Result<bool> {
         if step(self.connection, self.control, self.stream.read(buffer)).await? > 0 {
             return Ok(false);
         }
         self.finish().await;
-        let aborted = warily && timeout(GRACE, self.control.aborted()).await.is_ok();
+        let aborted = timeout(grace, self.control.sends(&["ABOR", "QUIT"])).await.is_ok();
         if aborted || self.control.closed { Err(Refusal::Broken) } else { Ok(true) }
     }
 

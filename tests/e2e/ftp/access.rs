@@ -129,6 +129,16 @@ fn a_read_only_listener_changes_no_file() {
 }
 
 #[test]
+fn a_frozen_mount_puts_uploads_off() {
+    let (pair, port) = (Pair::new(json!({"amy": {}})), free_port());
+    let entry = format!("{{name: ftp, listen: '127.0.0.1:{port}', root: root}}");
+    let mounts = "mounts: {/: {store: 'sqlite:roster.db', frozen: true}}";
+    let _frozen = pair.site.serve_config("frozen", &format!("{mounts}\nplugins: [{entry}]"));
+    assert_eq!(Ftp::login(port, "amy", PASSWORD).send("STOR new", b"x"), "451");
+    assert_eq!(pair.on_disk("amy"), []);
+}
+
+#[test]
 #[ignore = "needs MariaDB and curl"]
 fn in_an_outage_logins_wait_and_transfers_end_with_their_counters() {
     let mut database = Database::new(Engine::MariaDb, &[]);

@@ -52,7 +52,7 @@ fn the_offset_of_a_failed_transfer_never_shifts_the_next() {
     amy.expect("REST 4", "350");
     assert_eq!(amy.fetch("RETR file").unwrap(), b"456789");
     amy.expect("REST 4", "350");
-    assert_eq!(amy.send("STOR missing", b"x"), "550");
+    assert_eq!(amy.send("STOR missing", b"x"), "554");
     assert_eq!(amy.fetch("RETR file").unwrap(), b"0123456789");
     amy.expect("REST 10", "350");
     assert_eq!(amy.fetch("RETR file").unwrap(), b"");
@@ -90,9 +90,14 @@ fn a_client_that_aborts_or_leaves_replaces_nothing() {
         amy.abort();
         assert_eq!([amy.reply(), amy.reply()].map(|reply| reply[..3].to_owned()), ["426", "226"]);
     }
-    let data = pair.half_upload(&mut amy, "file", 1000);
-    drop((amy, data));
-    wait_until("the upload has ended", || pair.on_disk(".rosterd/uploads").is_empty());
+    for quits in [true, false] {
+        let mut amy = pair.login(0, "amy");
+        let data = pair.half_upload(&mut amy, "file", 1000);
+        let stays = quits.then_some(amy).inspect(|amy| amy.say("QUIT"));
+        drop(data);
+        wait_until("the upload has ended", || pair.on_disk(".rosterd/uploads").is_empty());
+        drop(stays);
+    }
     assert_eq!(pair.on_disk("amy"), files(&[("file", 64 * MB)]));
 }
 

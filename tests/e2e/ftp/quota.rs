@@ -79,13 +79,13 @@ fn a_killed_server_leaves_no_reservation_and_no_half_file() {
 }
 
 #[test]
-fn a_server_that_stops_takes_its_uploads_back() {
+fn a_server_that_stops_keeps_what_arrived_to_be_resumed() {
     let mut pair = with_8_of_12_used();
     pair.servers.pop();
     let mut amy = pair.login(0, "amy");
     let _data = pair.half_upload(&mut amy, "half", MB);
     assert_eq!(pair.servers[0].stop(), 0);
-    assert_settled(&pair, &[("old", 8 * MB)]);
+    assert_settled(&pair, &[("half", MB), ("old", 8 * MB)]);
 }
 
 #[test]

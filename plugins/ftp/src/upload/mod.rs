@@ -6,6 +6,7 @@ mod settle;
 use std::{
     fs::File,
     io::{self, Read, Write},
+    time::Duration,
 };
 
 use rustix::fs::OFlags;
@@ -17,10 +18,10 @@ use crate::{
     disk::{Entry, Folder, optional},
     place::Place,
     quota::Reservation,
-    record::Record,
+    record::{Record, commit},
     refusal::{Refusal, Result},
     sections::Sections,
-    tally::Moved,
+    tally::{Moved, field},
     ticket::Ticket,
     transfer::Transfer,
 };
@@ -62,7 +63,7 @@ pub async fn receive(
     let old = folder.occupant(name)?;
     let size = old.map_or(0, |old| old.size);
     let offset = if let Start::At(offset) = start { offset } else { size };
-    let offset = (offset <= size).then_some(offset.cast_signed()).ok_or(Refusal::Missing)?;
+    let offset = (offset <= size).then_some(offset.cast_signed()).ok_or(Refusal::PastEnd)?;
     check_overwrite(&terms, old, offset)?;
     let section = Sections::read(account.host).await?.of(place).to_owned();
     let record = Record::read(account.host, place).await?;
@@ -70,6 +71,9 @@ pub async fn receive(
         // Adding to a file takes it from its owner, as deleting it would.
         terms.require(Right::Delete)?;
     }
+    // A read-only listener, a frozen mount or an outage shows only in a write.
+    commit(account.host, &rosterd_plugin::Write::new().if_present(field(&account.name, &[])?))
+        .await?;
     let ticket = Ticket::issue(&account.root, &account.name)?;
     let reservation = Reservation::new(account, terms.quota(), &ticket.name).await?;
     let (settlement, moved) = (Settlement::new(ticket, reservation), Moved::default());
@@ -95,13 +99,20 @@ fn check_overwrite(terms: &Terms, old: Option<Entry>, offset: i64) -> Result<()>
 impl Upload<'_> {
     async fn store(&mut self, transfer: Transfer<'_>) -> Result<()> {
         let (mut part, mut chunk) = (self.begin()?, Vec::with_capacity(CHUNK));
-        let mut data = transfer.open().await?;
+        let (server, mut data) = (&transfer.connection.server, transfer.open().await?);
+        let grace = Duration::from_millis(if self.replaces_bytes() { 10 } else { 1 });
+        // What arrived is kept to be resumed, unless it would replace something or the user is barred.
+        let resumable =
+            |refusal: &Refusal| matches!(refusal, Refusal::Broken) || *server.stopping.borrow();
         while !self.moved.whole {
             chunk.clear();
-            match data.receive(&mut chunk, self.replaces_bytes()).await {
+            match data.receive(&mut chunk, grace).await {
                 Ok(whole) => self.moved.whole = whole,
-                // What arrived is kept to be resumed, unless it would replace something.
-                Err(Refusal::Broken) if self.moved.bytes > 0 && !self.replaces_bytes() => break,
+                Err(refusal)
+                    if resumable(&refusal) && self.moved.bytes > 0 && !self.replaces_bytes() =>
+                {
+                    break;
+                }
                 Err(refusal) => return Err(refusal),
             }
             self.moved.bytes += chunk.len() as i64;
