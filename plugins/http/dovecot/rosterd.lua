@@ -49,7 +49,7 @@ end
 
 ---@param request Request
 ---@param password string
----@return integer, table<string, string>|string|nil
+---@return integer, table<string, string?>|string|nil
 function auth_password_verify(request, password)
   if request.user:find("\n") then
     return auth.PASSDB_RESULT_PASSWORD_MISMATCH, ""
@@ -63,7 +63,7 @@ function auth_password_verify(request, password)
 end
 
 ---@param request Request
----@return integer, table<string, string>|string|nil
+---@return integer, table<string, string?>|string|nil
 function auth_userdb_lookup(request)
   local lines, reason = ask("userdb", request.user)
   if not lines then
