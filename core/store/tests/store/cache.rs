@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_executor::block_on;
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use rosterd_conformance::Memory;
 use rosterd_plugin::{ErrorKind, Outcome, Write};
 use tempfile::TempDir;
@@ -19,7 +19,7 @@ fn server_and_command() -> (Memory, Instance, Instance, TempDir) {
 
 #[test]
 fn a_slow_load_never_lands_after_an_invalidation_nor_serves_a_later_caller() {
-    for own_write in [false, true] {
+    for (own_write, later_caller) in [(false, false), (false, true), (true, false), (true, true)] {
         let (_, server, command, _folder) = server_and_command();
         let (arrived, release) = server.backend.gets.close();
         std::thread::scope(|scope| {
@@ -27,9 +27,13 @@ fn a_slow_load_never_lands_after_an_invalidation_nor_serves_a_later_caller() {
             arrived.recv().unwrap();
             if own_write { &server } else { &command }.set("/users/john/a", "new");
             (!own_write).then(|| server.poll());
-            assert_eq!(server.get("/users/john/a").unwrap(), "new");
+            let field = path("/users/john/a");
+            let mut later = Box::pin(server.store.get(&field));
+            let early = later_caller.then(|| (&mut later).now_or_never()).flatten();
             drop(release);
             assert_eq!(slow.join().unwrap().unwrap(), "old");
+            let later = early.unwrap_or_else(|| block_on(later));
+            assert_eq!(later.unwrap().found(), Some("new".into()));
         });
         let reads = server.backend.reads.load(SeqCst);
         assert_eq!(server.get("/users/john/a").unwrap(), "new");
