@@ -23,9 +23,9 @@ fn file(name: &str) -> String {
 /// A bar for each comparison, from 1 to how many times as fast as its peer rosterd was.
 pub fn speeds(rows: &[(String, f64)]) {
     let (file, count) = (file("speed"), rows.len() as f64);
-    let page = SVGBackend::new(&file, (900, 60 + 22 * rows.len() as u32)).into_drawing_area();
+    let page = SVGBackend::new(&file, (990, 60 + 22 * rows.len() as u32)).into_drawing_area();
     page.fill(&WHITE).unwrap();
-    let (names, bars) = page.split_horizontally(470);
+    let (names, bars) = page.split_horizontally(560);
     let mut chart = ChartBuilder::on(&bars)
         .x_label_area_size(44)
         .build_cartesian_2d((0.2..300.0).log_scale(), 0.0..count)
@@ -44,7 +44,7 @@ pub fn speeds(rows: &[(String, f64)]) {
             Text::new(format!("{times:.2}"), (times.max(1.0) * 1.08, middle), text(HPos::Left));
         chart.draw_series([bar.into_dyn(), figure.into_dyn()]).unwrap();
         names
-            .draw_text(name, &text(HPos::Right), (465, chart.backend_coord(&(1.0, middle)).1))
+            .draw_text(name, &text(HPos::Right), (555, chart.backend_coord(&(1.0, middle)).1))
             .unwrap();
     }
 }

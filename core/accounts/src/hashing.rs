@@ -42,7 +42,13 @@ fn stage() -> Stage<Job> {
     let threads = std::thread::available_parallelism().map_or(1, Into::into);
     Stage::new(
         "hash",
-        Limits { queue: 256 * threads, batch: 1, threads: (threads, threads), gather: None },
+        Limits {
+            queue: 256 * threads,
+            burst: threads,
+            batch: 1,
+            threads: (threads, threads),
+            gather: None,
+        },
         |jobs: Vec<Job>| {
             YIELDING.with(|yielding| **yielding);
             jobs.into_iter().for_each(|job| job());

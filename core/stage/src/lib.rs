@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A thread that has had no work for this long ends.
 const IDLE: Duration = Duration::from_secs(5);
-/// Once each thread has a batch waiting, work that would not be done in this time is refused.
+/// Beyond a burst, work that would not be done in this time is refused.
 const MAX_DELAY: Duration = Duration::from_millis(500);
 
 /// The size of a stage. Each job has a weight, in units of the stage's own choice.
@@ -22,6 +22,8 @@ const MAX_DELAY: Duration = Duration::from_millis(500);
 pub struct Limits {
     /// The weight that may wait. An empty queue takes a job of any weight.
     pub queue: usize,
+    /// The weight that may wait however slow the last batches were.
+    pub burst: usize,
     /// The weight of one batch. A heavier job runs alone.
     pub batch: usize,
     /// The fewest and the most threads under load. A controller finds the best number between them.
@@ -118,8 +120,8 @@ impl<J: Send + 'static> Stage<J> {
             return Err(Refused::Closed(name));
         }
         let rounds_ahead = state.weight as f64 / (limits.batch * state.controller.threads) as f64;
-        let too_slow =
-            rounds_ahead >= 1.0 && state.batch_time.mul_f64(rounds_ahead + 1.0) > MAX_DELAY;
+        let too_slow = state.weight >= limits.burst
+            && state.batch_time.mul_f64(rounds_ahead + 1.0) > MAX_DELAY;
         if !state.queue.is_empty() && (too_slow || state.weight + weight > limits.queue) {
             state.refused += 1;
             return Err(Refused::Overloaded(name));
@@ -251,8 +253,13 @@ mod tests {
 
     #[test]
     fn what_queues_during_one_batch_is_the_next_and_the_excess_is_refused() {
-        let (stage, batches, release) =
-            held(Limits { queue: 4, batch: 3, threads: (1, 1), gather: Some(Duration::ZERO) });
+        let (stage, batches, release) = held(Limits {
+            queue: 4,
+            burst: 4,
+            batch: 3,
+            threads: (1, 1),
+            gather: Some(Duration::ZERO),
+        });
         stage.submit(0, 1).unwrap();
         assert_eq!(batches.recv().unwrap(), [0]);
         (1..=4).for_each(|job| stage.submit(job, 1).unwrap());
@@ -264,9 +271,20 @@ mod tests {
     }
 
     #[test]
+    fn after_a_slow_batch_only_a_burst_may_wait() {
+        let (stage, batches, release) =
+            held(Limits { queue: 99, burst: 3, batch: 1, threads: (1, 1), gather: None });
+        stage.submit(0, 1).unwrap();
+        batches.recv().unwrap();
+        stage.0.state.lock().batch_time = 2 * MAX_DELAY;
+        assert_eq!((1..9).filter(|&job| stage.submit(job, 1).is_ok()).count(), 3);
+        drop(release);
+    }
+
+    #[test]
     fn a_panic_costs_one_batch() {
         let (stage, batches, _release) =
-            held(Limits { queue: 9, batch: 1, threads: (1, 1), gather: None });
+            held(Limits { queue: 9, burst: 9, batch: 1, threads: (1, 1), gather: None });
         [13, 14].into_iter().for_each(|job| stage.submit(job, 1).unwrap());
         assert_eq!(batches.recv().unwrap(), [14]);
     }

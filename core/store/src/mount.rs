@@ -111,20 +111,23 @@ impl Mount {
         let signalled = Arc::clone(&follower);
         let link = Link::new(options.name, options.connect, Arc::new(move || signalled.wake()));
         let distant = Some(Duration::from_millis(2));
-        let reads = Limits { queue: 65_536, batch: 64, threads: (1, 32), gather: distant };
+        let reads =
+            Limits { queue: 65_536, burst: 512, batch: 64, threads: (1, 32), gather: distant };
         let writes = Limits {
             queue: 64 * write::BATCH,
+            burst: write::BATCH,
             batch: write::BATCH,
             threads: (1, 1),
             gather: Some(Duration::ZERO),
         };
         let syncs = Limits {
             queue: 1 << 20,
+            burst: 1 << 20,
             batch: 1 << 20,
             threads: (1, 1),
             gather: Some(Duration::ZERO),
         };
-        let scans = Limits { queue: 256, batch: 1, threads: (2, 8), gather: None };
+        let scans = Limits { queue: 256, burst: 8, batch: 1, threads: (2, 8), gather: None };
         Ok(Arc::new_cyclic(|this| Self {
             collection,
             cache_ttl,
