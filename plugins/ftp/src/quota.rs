@@ -10,7 +10,7 @@ use crate::{
     locks::Patience,
     record::commit,
     refusal::{Refusal, Result},
-    tally::{Tally, USAGE, field},
+    tally::{Tally, USAGE, field, if_exists},
 };
 
 pub const UPLOADS: &[&str] = &["usage", "ftp", "uploads"];
@@ -56,11 +56,8 @@ impl Reservation {
     async fn shift(&mut self, delta: i64) -> Result<i64> {
         let adds = Write::new().add(self.share()?, delta).add(field(&self.user, USAGE)?, delta);
         let outcome = loop {
-            // A condition makes the store decide, with every server's reservations before it.
-            let mut write = Write::new();
-            if !self.offline {
-                write = write.if_present(field(&self.user, &[])?);
-            }
+            // In the store, every server's reservations come before it.
+            let mut write = if self.offline { Write::new() } else { if_exists(&self.user)? };
             write.steps.extend_from_slice(&adds.steps);
             match self.host.write(&write).await.map_err(Refusal::from) {
                 Err(refusal) if refusal.is_outage() && !self.offline => self.offline = true,

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::try_join_all;
-use rosterd_plugin::Write;
 use serde::Deserialize;
 
 use crate::{
@@ -15,7 +14,7 @@ use crate::{
     quota::UPLOADS,
     record::{Record, commit},
     refusal::{Refusal, Result},
-    tally::{USAGE, field},
+    tally::{USAGE, field, if_exists},
     ticket,
 };
 
@@ -54,7 +53,7 @@ pub async fn recount(server: &Server, root: &Folder, user: &str, home: Place) ->
         if stored == 0 && usage.bytes.is_none() && usage.uploads.is_empty() {
             return Ok(());
         }
-        let mut write = Write::new().if_present(field(user, &[])?);
+        let mut write = if_exists(user)?;
         write = match usage.bytes {
             Some(old) => write.if_value(bytes.clone(), old),
             // Adding nothing makes 0 of a counter that is absent or empty.

@@ -14,6 +14,12 @@ pub fn field(user: &str, names: &[&str]) -> Result<Path> {
     Ok(Path::new(["users", user].iter().chain(names))?)
 }
 
+/// A write that holds only if the user exists. A condition makes the store decide, so it goes past
+/// the journal and carries this server's unflushed adds with it.
+pub fn if_exists(user: &str) -> Result<Write> {
+    Ok(Write::new().if_present(field(user, &[])?))
+}
+
 /// The year and the month as statistics name them.
 pub fn month(time: Timestamp) -> [String; 2] {
     let date = Offset::UTC.to_datetime(time);
@@ -63,7 +69,7 @@ impl Tally {
     /// Sends what was posted on to the store, where other servers decide by it.
     pub async fn flush(&self, host: Host) -> Result<()> {
         for user in self.0.keys() {
-            drop(host.write(&Write::new().if_present(field(user, &[])?)).await?);
+            drop(host.write(&if_exists(user)?).await?);
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ use crate::{
     record::{Record, commit},
     refusal::{Refusal, Result},
     sections::Sections,
-    tally::{Moved, field},
+    tally::{Moved, if_exists},
     ticket::Ticket,
     transfer::Transfer,
 };
@@ -72,8 +72,7 @@ pub async fn receive(
         terms.require(Right::Delete)?;
     }
     // A read-only listener, a frozen mount or an outage shows only in a write.
-    commit(account.host, &rosterd_plugin::Write::new().if_present(field(&account.name, &[])?))
-        .await?;
+    commit(account.host, &if_exists(&account.name)?).await?;
     let ticket = Ticket::issue(&account.root, &account.name)?;
     let reservation = Reservation::new(account, terms.quota(), &ticket.name).await?;
     let (settlement, moved) = (Settlement::new(ticket, reservation), Moved::default());
