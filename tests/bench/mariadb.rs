@@ -10,7 +10,7 @@ use rosterd_tests::{Client, Database, Engine, Server, Site};
 
 use crate::{
     accounts::{self, USERS, get_home, hash, home, name, random_user},
-    measure::{Unit, closed_loop, compare, percentile, redis_benchmark, report, time},
+    measure::{Unit, closed_loop, compare, lag, percentile, redis_benchmark, report, time},
 };
 
 /// A MariaDB at its default durability, with room for all the data in memory.
@@ -18,7 +18,7 @@ pub fn database() -> Database {
     Database::new(Engine::MariaDb, &["--innodb-buffer-pool-size=1G"])
 }
 
-pub fn connect(database: &Database) -> Conn {
+fn connect(database: &Database) -> Conn {
     let socket = database.site.path("mysql.sock");
     Conn::new(OptsBuilder::new().socket(socket.to_str()).user(Some("root")).db_name(Some("roster")))
         .unwrap()
@@ -43,15 +43,23 @@ pub fn load_table(database: &Database, password: impl Fn(usize) -> String) -> f6
 }
 
 /// Clients that each run one prepared statement again and again.
-fn sql_rate(database: &Database, sql: &str, parameters: impl Fn() -> Vec<String> + Sync) -> f64 {
+fn sql_rate(
+    connect: impl Fn() -> Conn + Sync,
+    sql: &str,
+    parameters: impl Fn() -> Vec<String> + Sync,
+) -> f64 {
     closed_loop(usize::MAX, || {
-        let mut connection = connect(database);
+        let mut connection = connect();
         let (statement, parameters) = (connection.prep(sql).unwrap(), &parameters);
         move |_| {
             let row: Option<String> = connection.exec_first(&statement, parameters()).unwrap();
             assert!(row.is_some() || connection.affected_rows() == 1);
         }
     })
+}
+
+pub fn select_rate(connect: impl Fn() -> Conn + Sync) -> f64 {
+    sql_rate(connect, "SELECT home FROM users WHERE name = ?", || vec![name(random_user())])
 }
 
 pub fn resp_rate(server: &Server, most: usize, work: impl Fn(&mut Client, usize) + Sync) -> f64 {
@@ -72,9 +80,8 @@ pub fn beside_mariadb() {
         load_table(&database, hash)
     });
 
-    let select = || {
-        sql_rate(&database, "SELECT home FROM users WHERE name = ?", || vec![name(random_user())])
-    };
+    let direct = || connect(&database);
+    let select = || select_rate(direct);
     // Each user once, on a new server whose cache is too small to be warmed.
     let uncached = || {
         resp_rate(&site.serve_mounted("cold", "cache_size: 1MiB"), USERS, |client, turn| {
@@ -94,9 +101,7 @@ pub fn beside_mariadb() {
         })
     };
     let update = || {
-        sql_rate(&database, "UPDATE users SET credits = credits + 1 WHERE name = ?", || {
-            vec![name(1)]
-        })
+        sql_rate(direct, "UPDATE users SET credits = credits + 1 WHERE name = ?", || vec![name(1)])
     };
     compare("one hot durable counter", "`UPDATE`", "≥ 4", Unit::PerSecond, add, update);
     let _redis = accounts::start_redis(&site, "--appendonly yes --appendfsync always");
@@ -112,7 +117,7 @@ pub fn beside_mariadb() {
 
     let set = || resp_rate(&server, usize::MAX, |client, _| accounts::set_home(client));
     let update = || {
-        sql_rate(&database, "UPDATE users SET home = ? WHERE name = ?", || {
+        sql_rate(direct, "UPDATE users SET home = ? WHERE name = ?", || {
             vec![home(fastrand::usize(..1 << 39)), name(random_user())]
         })
     };
@@ -135,16 +140,11 @@ fn lags(servers: &[Server]) -> Vec<f64> {
             let (mut writer, mut reader) =
                 (servers[from].client(), servers[(from + 3) % servers.len()].client());
             let path = format!("/probes/{from}");
-            let lag = |round: u32| {
+            let round = |round: u32| {
                 std::thread::sleep(Duration::from_millis(fastrand::u64(..50)));
-                assert_eq!(writer.ask(&["SET", &path, &round.to_string()]), "OK");
-                time(|| {
-                    while reader.ask(&["GET", &path]) != round.to_string() {
-                        std::thread::sleep(Duration::from_millis(1))
-                    }
-                })
+                lag(&mut writer, &mut reader, &path, &round.to_string())
             };
-            (0..50).map(lag).collect::<Vec<_>>()
+            (0..50).map(round).collect::<Vec<_>>()
         };
         let probes: Vec<_> =
             (0..servers.len()).map(|from| scope.spawn(move || probe(from))).collect();

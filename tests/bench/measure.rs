@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rosterd_tests::{Site, run};
+use rosterd_tests::{Client, Site, run};
 
 pub const CONNECTIONS: usize = 16;
 const ROUNDS: usize = 5;
@@ -102,6 +102,16 @@ pub fn command_time(command: &mut Command, runs: usize) -> f64 {
             .map(|_| time(|| assert!(command.status().unwrap().success(), "{command:?}")))
             .collect(),
     )
+}
+
+/// The milliseconds from the return of a write until `reader` is served it.
+pub fn lag(writer: &mut Client, reader: &mut Client, path: &str, value: &str) -> f64 {
+    assert_eq!(writer.ask(&["SET", path, value]), "OK");
+    time(|| {
+        while reader.ask(&["GET", path]) != value {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    })
 }
 
 /// How long something takes, in milliseconds.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use mysql::prelude::Queryable;
+use mysql::{Conn, Opts, OptsBuilder};
 use rosterd_tests::{Client, Proxy, Site};
 
 use crate::{
@@ -15,8 +15,8 @@ use crate::{
     crowd::{Served, Wire, crowd, offer},
     dovecot::{self, AuthClient, PASSWORD, PEER},
     logins,
-    mariadb::{database, load_table, resp_rate},
-    measure::{Unit, closed_loop, compare, median, percentile, report, time},
+    mariadb::{database, load_table, resp_rate, select_rate},
+    measure::{Unit, compare, median, percentile, report, time},
 };
 
 const AUTH: &str = "{name: dovecot-auth, listen: 'unix:a.sock'}";
@@ -121,25 +121,9 @@ pub fn slow_database() {
     link.set_latency(20);
     let during = threads_after_load();
     // With a connection for each client nobody ever queues, so no fixed pool does better.
+    let url = Opts::from_url(site.store.split('?').next().unwrap()).unwrap();
     let best = || {
-        closed_loop(usize::MAX, || {
-            let mut connection = mysql::Conn::new(
-                mysql::OptsBuilder::from_opts(
-                    mysql::Opts::from_url(site.store.split('?').next().unwrap()).unwrap(),
-                )
-                .prefer_socket(false),
-            )
-            .unwrap();
-            let select = connection.prep("SELECT home FROM users WHERE name = ?").unwrap();
-            move |_| {
-                drop(
-                    connection
-                        .exec_first::<String, _, _>(&select, [name(random_user())].to_vec())
-                        .unwrap()
-                        .unwrap(),
-                )
-            }
-        })
+        select_rate(|| Conn::new(OptsBuilder::from_opts(url.clone()).prefer_socket(false)).unwrap())
     };
     let work = "uncached `GET`, with 20 ms added to each query";
     compare(work, "a connection for each client", "≥ 0.8", Unit::PerSecond, reads, best);

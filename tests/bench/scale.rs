@@ -10,7 +10,7 @@ use rosterd_tests::{Database, Engine, Site, binary, run};
 use crate::{
     accounts::{self, USERS, get_home, hash},
     mariadb::resp_rate,
-    measure::{median, time},
+    measure::{lag, median, time},
 };
 
 /// The time and the peak memory of a command.
@@ -27,16 +27,11 @@ fn import(site: &Site) -> [String; 2] {
     let (servers, ended) = ([site.serve("a"), site.serve("b")], AtomicBool::new(false));
     let [mut writer, mut reader] = servers.each_ref().map(|server| server.client());
     let probe = || {
-        let lag = |round: u32| {
+        let round = |round: u32| {
             std::thread::sleep(Duration::from_millis(fastrand::u64(100..300)));
-            assert_eq!(writer.ask(&["SET", "/probes/a", &round.to_string()]), "OK");
-            time(|| {
-                while reader.ask(&["GET", "/probes/a"]) != round.to_string() {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
-            })
+            lag(&mut writer, &mut reader, "/probes/a", &round.to_string())
         };
-        (0..).take_while(|_| !ended.load(Relaxed)).map(lag).fold(0.0, f64::max)
+        (0..).take_while(|_| !ended.load(Relaxed)).map(round).fold(0.0, f64::max)
     };
     std::thread::scope(|scope| {
         let lag = scope.spawn(probe);
