@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use abi_stable::std_types::ROption;
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use rosterd_abi::{self as abi, Bytes, Handle, Sink, Slice, host::Store1};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -129,6 +130,22 @@ impl Host {
         Ok(convert::reply(reply.await)?.map(|reply| reply.items.iter().map(name).collect()))
     }
 
+    /// As [`Host::list`], but it goes on from page to page until there are `limit` names or no more.
+    /// A page is read only when its first name is wanted, and an error is the last item.
+    pub async fn names(
+        &self,
+        path: &Path,
+        after: &str,
+        limit: usize,
+    ) -> Answer<BoxStream<'static, Result<String>>> {
+        let (host, parent) = (*self, path.clone());
+        let next_page = move |after: String, limit| {
+            let parent = parent.clone();
+            async move { Ok(host.list(&parent, &after, limit).await?.found().unwrap_or_default()) }
+        };
+        Ok(self.list(path, after, limit).await?.map(|first| page_on(first, limit, next_page)))
+    }
+
     /// A page of the paths that match `pattern` and, if given, hold `value`.
     pub async fn find(
         &self,
@@ -196,6 +213,26 @@ impl Host {
     }
 }
 
+/// Up to `limit` names: those of `first`, and then of the pages that follow it.
+fn page_on<F: Future<Output = Result<Vec<String>>> + Send + 'static>(
+    first: Vec<String>,
+    limit: usize,
+    next_page: impl Fn(String, usize) -> F + Send + 'static,
+) -> BoxStream<'static, Result<String>> {
+    let start = (first.last().cloned(), limit.saturating_sub(first.len()));
+    let later = stream::try_unfold(start, move |(last, left)| {
+        let page = last.filter(|_| left > 0).map(|last| next_page(last, left));
+        async move {
+            let Some(page) = page else { return Ok::<_, Error>(None) };
+            let page = page.await?;
+            let next = (page.last().cloned(), left.saturating_sub(page.len()));
+            Ok(Some((page, next)))
+        }
+    });
+    let pages = stream::iter([Ok(first)]).chain(later);
+    pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten().take(limit).boxed()
+}
+
 fn decode<T: DeserializeOwned>(node: &Node, path: &Path) -> Result<T> {
     node.decode().map_err(|error| Error::invalid(error).at(path))
 }
@@ -227,5 +264,42 @@ impl Drop for Watch {
     fn drop(&mut self) {
         // SAFETY: the watch is open, and no future borrows it any more.
         unsafe { (self.store.unwatch)(self.handle) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// The letters from `a` on, two a page, from a store that is down once `down_after` is read.
+    fn letters(limit: usize, down_after: &'static str) -> Vec<Result<String>> {
+        let next_page = move |after: String, _| async move {
+            if after == down_after {
+                return Err(Error::unavailable("down"));
+            }
+            let rest = ["c", "d", "e"].into_iter().filter(|name| **name > *after);
+            Ok(rest.take(2).map(String::from).collect())
+        };
+        let names = page_on(vec!["a".into(), "b".into()], limit, next_page);
+        names.collect().now_or_never().unwrap()
+    }
+
+    fn found(letters: &str) -> Vec<Result<String>> {
+        letters.chars().map(|letter| Ok(letter.into())).collect()
+    }
+
+    #[test]
+    fn names_go_on_to_the_empty_page_or_the_limit() {
+        assert_eq!(letters(usize::MAX, ""), found("abcde"));
+        assert_eq!(letters(3, "d"), found("abc"));
+        assert_eq!(letters(2, "b"), found("ab"));
+    }
+
+    #[test]
+    fn a_page_that_is_unavailable_is_not_the_end_of_the_names() {
+        let expected = [found("abcd"), vec![Err(Error::unavailable("down"))]].concat();
+        assert_eq!(letters(usize::MAX, "d"), expected);
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The store goes first, since it is what can be down, and its part can be undone.
 
+use futures_util::TryStreamExt;
 use rosterd_plugin::{Host, Path, Write};
 
 use crate::{
@@ -147,14 +148,13 @@ fn move_all(write: Write, moves: impl Iterator<Item = (Path, Path)>) -> Write {
 /// The records of all that is in the folder `from`, each with its path once that is called `to`.
 async fn records_within(host: Host, from: &Place, to: &Place) -> Result<Vec<(Path, Path)>> {
     let (files, prefix) = (Path::new(["files"])?, format!("{}/", from.as_str()));
-    let (mut moves, mut after) = (Vec::new(), prefix.clone());
-    loop {
-        let page = host.list(&files, &after, 500).await?.found().unwrap_or_default();
-        for name in &page {
-            let Some(rest) = name.strip_prefix(&prefix) else { return Ok(moves) };
-            moves.push((files.child(name)?, to.descend(rest)?.record()?));
+    let mut moves = Vec::new();
+    if let Some(mut names) = host.names(&files, &prefix, usize::MAX).await?.found() {
+        while let Some(name) = names.try_next().await?
+            && let Some(rest) = name.strip_prefix(&prefix)
+        {
+            moves.push((files.child(&name)?, to.descend(rest)?.record()?));
         }
-        let Some(last) = page.into_iter().next_back() else { return Ok(moves) };
-        after = last;
     }
+    Ok(moves)
 }

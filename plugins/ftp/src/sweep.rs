@@ -3,6 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::TryStreamExt;
 use rosterd_plugin::{Path, Write};
 
 use crate::{
@@ -85,18 +86,14 @@ async fn try_recount(server: &Server, root: &Folder, name: &str) -> Result<bool>
 }
 
 async fn recount_all(server: &Server, root: &Folder) -> Result<()> {
-    let (users, mut after) = (Path::new(["users"])?, String::new());
-    loop {
-        let page = server.host.list(&users, &after, 500).await?.found().unwrap_or_default();
-        for user in &page {
-            match try_recount(server, root, user).await {
-                Err(refusal) if !refusal.is_outage() => {
-                    log::warn!("ftp: no recount for {user:?}: {refusal}")
-                }
-                counted => _ = counted?,
-            }
+    let users = server.host.names(&Path::new(["users"])?, "", usize::MAX).await?;
+    let Some(mut users) = users.found() else { return Ok(()) };
+    while let Some(user) = users.try_next().await? {
+        match try_recount(server, root, &user).await {
+            Err(refusal) if refusal.is_outage() => return Err(refusal),
+            Err(refusal) => log::warn!("ftp: no recount for {user:?}: {refusal}"),
+            Ok(_) => {}
         }
-        let Some(last) = page.into_iter().next_back() else { return Ok(()) };
-        after = last;
     }
+    Ok(())
 }

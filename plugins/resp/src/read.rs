@@ -1,7 +1,7 @@
 //! The commands that read.
 
 use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
-use rosterd_plugin::{Error, Lookup, Node, Path, Pattern, Result, json, limits};
+use rosterd_plugin::{Error, Node, Path, Pattern, Result, json, limits};
 use rosterd_resp_wire::{Args, Reply, number};
 
 use crate::Resp;
@@ -80,8 +80,7 @@ impl Resp {
         if path.depth() >= 2 {
             return Ok(self.host.get(&path).await?.found());
         }
-        let names = self.host.list(&path, "", 1).await?.found();
-        Ok(names.map(|_| Node::list([Node::EMPTY])))
+        Ok(self.first_child(path).await?.map(|_| Node::list([Node::EMPTY])))
     }
 
     pub(crate) async fn mget(&self, args: &Args<'_>, reply: &mut Reply<'_>) -> Result<()> {
@@ -146,20 +145,17 @@ impl Resp {
                 }
             }
         }
+        let Some(mut children) = self.host.names(&path, &after, count).await?.found() else {
+            reply.nil();
+            return Ok(());
+        };
         let (mut names, mut size) = (Vec::new(), 0);
-        while names.len() < count {
-            let Lookup::Found(page) = self.host.list(&path, &after, count - names.len()).await?
-            else {
-                reply.nil();
-                return Ok(());
-            };
-            let Some(last) = page.last() else { break };
-            after.clone_from(last);
-            size += page.iter().map(|name| name.len() + 32).sum::<usize>();
+        while let Some(name) = children.try_next().await? {
+            size += name.len() + 32;
             if size > limits::FILE_STORE {
                 return Err(too_large().at("use AFTER and COUNT"));
             }
-            names.extend(page);
+            names.push(name);
         }
         reply.bulks(&names);
         Ok(())
