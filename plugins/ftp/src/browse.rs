@@ -62,12 +62,18 @@ pub async fn look(account: &Account, place: &Place) -> Result<Entry> {
     entry(account, place).await
 }
 
-/// What is in a folder, or a file by itself.
-pub async fn list(account: &Account, place: &Place) -> Result<Vec<(String, Entry)>> {
+/// What a path lists as.
+pub enum Listed {
+    /// A file by itself, with its name.
+    File(String, Entry),
+    Folder(Vec<(String, Entry)>),
+}
+
+pub async fn list(account: &Account, place: &Place) -> Result<Listed> {
     account.permit(Right::List).await?;
     let listed = entry(account, place).await?;
     if let Some((_, name)) = place.split().filter(|_| listed.kind.is_file()) {
-        return Ok(vec![(name.into(), listed)]);
+        return Ok(Listed::File(name.into(), listed));
     }
     let mut entries = account.home.folder(place)?.entries()?;
     entries.retain(|(name, entry)| is_usable(name) && entry.is_visible());
@@ -75,5 +81,5 @@ pub async fn list(account: &Account, place: &Place) -> Result<Vec<(String, Entry
         entries.retain(|(name, _)| name != MESSAGE_FILE);
         entries.insert(0, (MESSAGE_FILE.into(), message));
     }
-    Ok(entries)
+    Ok(Listed::Folder(entries))
 }

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::{
     account::Account,
-    browse,
+    browse::{self, Listed},
     disk::Entry,
     place::Place,
     refusal::{Refusal, Result},
@@ -58,31 +58,65 @@ pub async fn of(
     locate: impl Fn(&str) -> Result<Place>,
 ) -> Result<String> {
     let mut pattern = None;
-    let entries = loop {
+    let listed = loop {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         match browse::list(account, &locate(path)?).await {
-            entries if style == Style::Facts => break entries?,
+            listed if style == Style::Facts => break listed?,
             Err(Refusal::Missing) if path.starts_with('-') => {
                 path = path.split_once(' ').unwrap_or_default().1;
             }
             Err(Refusal::Missing) if pattern.is_none() && name.contains(['*', '?']) => {
                 (path, pattern) = (folder, Some(WildMatch::new(name)));
             }
-            entries => break entries?,
+            listed => break listed?,
         }
     };
-    // Each name must lead to its file, since clients pass them to `RETR`.
-    let prefix = match path {
-        _ if style != Style::Names => String::new(),
-        "" | "." => String::new(),
-        _ if browse::entry(account, &locate(path)?).await?.kind.is_file() => {
-            return Ok(format!("{path}\r\n"));
+    text(listed, path, pattern.as_ref(), style)
+}
+
+/// The lines for what `path` was found to be.
+fn text(listed: Listed, path: &str, pattern: Option<&WildMatch>, style: Style) -> Result<String> {
+    // A bare name must lead to its file, since clients pass it to `RETR`.
+    let needs_path = style == Style::Names && !matches!(path, "" | ".");
+    match listed {
+        Listed::File(..) if pattern.is_some() => Err(Refusal::Missing),
+        Listed::File(name, entry) => Ok(style.line(if needs_path { path } else { &name }, &entry)),
+        Listed::Folder(mut entries) => {
+            if let Some(pattern) = pattern {
+                entries.retain(|(name, _)| pattern.matches(name) && name != browse::MESSAGE_FILE);
+            }
+            let prefix =
+                if needs_path { format!("{}/", path.trim_end_matches('/')) } else { String::new() };
+            let line = |(name, entry)| style.line(&format!("{prefix}{name}"), &entry);
+            Ok(entries.into_iter().map(line).collect())
         }
-        _ => format!("{}/", path.trim_end_matches('/')),
-    };
-    let wanted = |name: &str| {
-        pattern.as_ref().is_none_or(|pattern| pattern.matches(name) && name != browse::MESSAGE_FILE)
-    };
-    let entries = entries.iter().filter(|(name, _)| wanted(name));
-    Ok(entries.map(|(name, entry)| style.line(&format!("{prefix}{name}"), entry)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    fn names(listed: Listed, path: &str, pattern: Option<&str>) -> Option<String> {
+        text(listed, path, pattern.map(WildMatch::new).as_ref(), Style::Names).ok()
+    }
+
+    fn entry() -> Entry {
+        Entry::made_up(0, SystemTime::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn each_bare_name_leads_to_its_file() {
+        let folder = || Listed::Folder(vec![(".message".into(), entry()), ("a".into(), entry())]);
+        assert_eq!(names(folder(), "", None).unwrap(), ".message\r\na\r\n");
+        assert_eq!(names(folder(), "d/", Some("*")).unwrap(), "d/a\r\n");
+        assert_eq!(names(Listed::File("a".into(), entry()), "d/a", None).unwrap(), "d/a\r\n");
+    }
+
+    #[test]
+    fn a_pattern_below_a_file_names_nothing() {
+        assert_eq!(names(Listed::File("a".into(), entry()), "a/", Some("*")), None);
+    }
 }
