@@ -3,7 +3,7 @@
 //! They are taken in one order: the tree, names, users. The kernel frees those of a killed server.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::{File, TryLockError},
     time::{Duration, Instant},
 };
@@ -34,7 +34,7 @@ impl Patience {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
     Shared,
     Alone,
@@ -52,7 +52,7 @@ pub fn try_hold(file: &File, hold: Hold) -> Result<bool> {
 /// Locks that are held until this is dropped.
 pub struct Locks {
     folder: Folder,
-    held: Vec<File>,
+    held: BTreeMap<(String, Hold), File>,
 }
 
 /// Names share 256 lock files. Every server must pick the same, whatever built it.
@@ -63,7 +63,8 @@ fn stripe(name: &str) -> u32 {
 impl Locks {
     /// Holds the tree: alone to move a folder, which renames all that is in it.
     pub async fn tree(root: &Folder, hold: Hold) -> Result<Self> {
-        let mut locks = Self { folder: root.ensure(&Place::reserved("locks"))?, held: Vec::new() };
+        let mut locks =
+            Self { folder: root.ensure(&Place::reserved("locks"))?, held: BTreeMap::new() };
         locks.take("tree", hold).await?;
         Ok(locks)
     }
@@ -83,12 +84,34 @@ impl Locks {
     }
 
     async fn take(&mut self, name: &str, hold: Hold) -> Result<()> {
+        // A command asks again at each try of its write, and must not open a file for each.
+        let lock = (name.to_owned(), hold);
+        if self.held.contains_key(&lock) {
+            return Ok(());
+        }
         let file = self.folder.open(name, OFlags::RDWR | OFlags::CREATE)?;
         let patience = Patience::new();
         while !try_hold(&file, hold)? {
             patience.wait().await?;
         }
-        self.held.push(file);
+        self.held.insert(lock, file);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_lock_that_is_asked_for_again_opens_no_other_file() {
+        let path = std::env::temp_dir().join(crate::ticket::new_name().unwrap());
+        std::fs::create_dir(&path).unwrap();
+        let mut locks = Locks::tree(&Folder::root(&path).unwrap(), Hold::Shared).await.unwrap();
+        for _ in 0..3 {
+            locks.user("amy", Hold::Shared).await.unwrap();
+        }
+        std::fs::remove_dir_all(&path).unwrap();
+        assert_eq!(locks.held.len(), 2);
     }
 }
