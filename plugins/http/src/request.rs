@@ -24,12 +24,19 @@ impl Request {
         self.target.split('?').next().unwrap_or_default()
     }
 
-    /// The query, as a type whose fields are its parameters.
+    fn parameters(&self) -> form_urlencoded::Parse<'_> {
+        form_urlencoded::parse(self.target.split_once('?').unwrap_or_default().1.as_bytes())
+    }
+
+    /// Whether the query has this parameter, even if it is empty.
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.parameters().any(|(given, _)| given == name)
+    }
+
+    /// The query, as a type whose fields are its parameters. An empty one reads as none.
     pub fn query<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        let pairs = form_urlencoded::parse(
-            self.target.split_once('?').map_or("", |(_, query)| query).as_bytes(),
-        );
-        let query: Node = pairs.map(|(name, value)| (name, value.as_ref().into())).collect();
+        let query: Node =
+            self.parameters().map(|(name, value)| (name, value.as_ref().into())).collect();
         query.decode().map_err(|error| Error::invalid(error).at("the query"))
     }
 
@@ -204,6 +211,12 @@ mod tests {
                 framed => return framed.is_err(),
             }
         }
+    }
+
+    #[test]
+    fn an_empty_parameter_is_told_from_a_missing_one() {
+        let request = Request { target: "/v1/find/**?value=".into(), ..Request::default() };
+        assert!(request.has_parameter("value") && !request.has_parameter("after"));
     }
 
     #[test]

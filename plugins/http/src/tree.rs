@@ -133,16 +133,11 @@ pub async fn find(host: &Host, pattern: &Pattern, request: &Request) -> Result<R
         after: Option<String>,
     }
     let Query { value, after } = request.query()?;
-    let page = host
-        .find(
-            pattern,
-            value.as_deref().map(str::as_bytes),
-            after.map(Path::parse).transpose()?.as_ref(),
-        )
-        .await?;
-    let paths = ("paths", array(page.matches.iter().map(|found| found.path.as_str())));
-    Ok(Response::object(
-        200,
-        [paths].into_iter().chain(page.next.map(|next| ("next", quoted(next.as_str())))),
-    ))
+    // An empty value is one to look for, and must not match every path.
+    let value = request.has_parameter("value").then(|| value.unwrap_or_default().into_bytes());
+    let after = after.map(Path::parse).transpose()?;
+    let page = host.find(pattern, value.as_deref(), after.as_ref()).await?;
+    let mut fields = vec![("paths", array(page.matches.iter().map(|found| found.path.as_str())))];
+    fields.extend(page.next.map(|next| ("next", quoted(next.as_str()))));
+    Ok(Response::object(200, fields))
 }
