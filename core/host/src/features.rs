@@ -1,11 +1,12 @@
 //! Feature plugins: starting an instance of each, and handing it its listener's clients.
 
-use std::{io, sync::Arc};
+use std::{io, path::Path, sync::Arc};
 
 use rosterd_abi::service::Service1;
 use rosterd_accounts::Accounts;
 use rosterd_plugin::{Error, FieldError, Result};
 use rosterd_store::{Access, Store};
+use serde::de::Error as _;
 use tokio::sync::watch;
 
 use crate::{
@@ -28,59 +29,61 @@ enum Kind {
     Service(Service),
 }
 
-/// Starts an instance of each feature in the configuration.
+/// Starts an instance of each feature in the configuration that is `wanted`.
 pub fn start(
     config: &Config,
     plugins: &Plugins,
     store: &Store,
     accounts: &Accounts,
+    wanted: impl Fn(&Feature) -> bool,
 ) -> Result<Vec<Started>> {
-    let start = |feature: Feature| {
+    let numbered = config.features()?.into_iter().zip(1u32..);
+    let start = |(feature, number): (Feature, u32)| {
+        Started::new(feature, &config.folder, plugins, store, accounts)
+            .map_err(|error| config.locate(&error.within(&number.to_string()).within("plugins")))
+    };
+    numbered.filter(|(feature, _)| wanted(feature)).map(start).collect()
+}
+
+impl Started {
+    fn new(
+        feature: Feature,
+        folder: &Path,
+        plugins: &Plugins,
+        store: &Store,
+        accounts: &Accounts,
+    ) -> Result<Self, FieldError> {
         let at = |key| move |error: Error| FieldError::from(error).within(key);
         let plugin = plugins.find(&feature.name).map_err(at("name"))?;
-        let (protocol, service) =
-            (plugin.table().map_err(at("name"))?, plugin.table::<Service1>().map_err(at("name"))?);
-        if feature.is_open_to_all()
-            && service.is_none_or(|service| service.flags & Service1::PUBLIC == 0)
-        {
-            return Err(at("listen")(Error::invalid(
-                "a listener beyond loopback needs allow_from",
-            )));
+        let protocol = plugin.table().map_err(at("name"))?;
+        let service = plugin.table::<Service1>().map_err(at("name"))?;
+        let is_public = service.is_some_and(|service| service.flags & Service1::PUBLIC != 0);
+        if feature.is_open_to_all() && !is_public {
+            let reason = "a listener beyond loopback needs allow_from";
+            return Err(FieldError::custom(reason).within("listen"));
         }
-        feature
-            .group
-            .as_deref()
-            .map(group_id)
-            .transpose()
-            .map_err(Error::from)
-            .map_err(at("group"))?;
+        if let Some(group) = &feature.group {
+            group_id(group).map_err(Error::from).map_err(at("group"))?;
+        }
         let store =
             store.with_access(Access { read_only: feature.read_only, secrets: feature.secrets });
         let launch = Launch {
             host: abi::feature_host(Context { store, accounts: accounts.clone() }),
             settings: &feature.settings,
             tcp: if let Address::Tcp(address) = feature.listen.0 { Some(address) } else { None },
-            folder: &config.folder,
+            folder,
         };
         let kind = match (service, protocol) {
             (Some(table), _) => Kind::Service(Service::start(table, &launch)?),
-            (_, Some(table)) => Kind::Protocol(Instance::start(table, &launch)?),
-            _ => {
-                return Err(at("name")(Error::invalid(format!(
-                    "{} ({plugin}) is not a feature plugin",
-                    feature.name
-                ))));
+            (None, Some(table)) => Kind::Protocol(Instance::start(table, &launch)?),
+            (None, None) => {
+                let reason = format!("{} ({plugin}) is not a feature plugin", feature.name);
+                return Err(FieldError::custom(reason).within("name"));
             }
         };
-        Ok(Started { feature, kind })
-    };
-    let located = |(feature, number): (_, u32)| {
-        start(feature).map_err(|e| config.locate(&e.within(&number.to_string()).within("plugins")))
-    };
-    config.features()?.into_iter().zip(1..).map(located).collect()
-}
+        Ok(Self { feature, kind })
+    }
 
-impl Started {
     /// Serves the listener's clients until `stop`, and then waits for those that are left.
     pub async fn listen(self, mut listener: Listener, mut stop: watch::Receiver<bool>) {
         let this = Arc::new(self);

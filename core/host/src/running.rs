@@ -11,8 +11,13 @@ use tokio::{
 };
 
 use crate::{
-    Config, Create, Plugins, config::Feature, features, listener::Listener, socket::Socket,
-    state::State, stores,
+    Config, Create, Plugins,
+    config::Feature,
+    features::{self, Started},
+    listener::Listener,
+    socket::Socket,
+    state::State,
+    stores,
 };
 
 /// How long requests that are under way get to finish.
@@ -42,11 +47,39 @@ pub struct Running {
     inherited: Vec<Arc<Socket>>,
 }
 
-/// Starts and stops each feature, on a store that is not opened for it.
-pub fn rehearse(config: &Config, plugins: &Plugins) -> Result<Store> {
+/// Each feature of a configuration, with its socket.
+type Sockets = Vec<(Feature, Arc<Socket>)>;
+
+/// Starts and stops each feature, on a store that is not opened for it. If all start, `then` gets
+/// that store before it is closed.
+pub fn rehearse<T>(
+    config: &Config,
+    plugins: &Plugins,
+    then: impl FnOnce(&Store) -> T,
+) -> Result<T> {
     let store = stores::open_store(config, plugins, Create::Never)?;
-    features::start(config, plugins, &store, &Accounts::new(store.clone())?)?;
-    Ok(store)
+    let accounts = Accounts::new(store.clone())?;
+    let started = features::start(config, plugins, &store, &accounts, |_| true).map(drop);
+    let rehearsed = started.map(|()| then(&store));
+    // A feature that did start may have opened the store, and its context is never freed.
+    store.close();
+    rehearsed
+}
+
+impl Live {
+    fn new(started: Started, socket: Arc<Socket>) -> Self {
+        let feature = started.feature.clone();
+        log::info!("{} listens on {}", feature.name, feature.listen.0);
+        let listener = Listener::new(Arc::clone(&socket), feature.clone());
+        let room = Arc::clone(&listener.room);
+        let stop = watch::Sender::new(false);
+        let task = tokio::spawn(started.listen(listener, stop.subscribe()));
+        Self { feature, room, socket, stop, task }
+    }
+
+    fn ask_to_stop(&self) {
+        self.stop.send_replace(true);
+    }
 }
 
 impl Running {
@@ -58,17 +91,15 @@ impl Running {
         inherited: Vec<Socket>,
     ) -> Result<Self> {
         let store = stores::open_served(&config, &plugins.with_folders_of(&config), &state)?;
-        let (accounts, inherited) =
-            (Accounts::new(store.clone())?, inherited.into_iter().map(Arc::new).collect());
         Ok(Self {
             config,
+            accounts: Accounts::new(store.clone())?,
             store,
-            accounts,
             live: Vec::new(),
             stopped: false,
             plugins: plugins.clone(),
             state,
-            inherited,
+            inherited: inherited.into_iter().map(Arc::new).collect(),
         })
     }
 
@@ -78,22 +109,24 @@ impl Running {
         let errors = tokio::time::timeout(Duration::from_millis(500), self.store.polled())
             .await
             .unwrap_or_default();
-        errors.into_iter().find(|error| error.kind() == ErrorKind::Invalid).map_or(Ok(()), Err)?;
-        self.listen(sockets)
+        if let Some(error) = errors.into_iter().find(|error| error.kind() == ErrorKind::Invalid) {
+            return Err(error);
+        }
+        self.listen(self.start_features(&self.config)?, sockets)
     }
 
     /// A socket for each feature. Those that are open already stay, so that no client is refused.
-    fn sockets(&self, config: &Config) -> Result<Vec<Arc<Socket>>> {
+    fn sockets(&self, config: &Config) -> Result<Sockets> {
         let mut open: Vec<_> =
             self.live.iter().map(|live| &live.socket).chain(&self.inherited).collect();
         let socket = |feature: Feature| {
             let reused = open.extract_if(.., |socket| socket.is_at(&feature.listen.0)).last();
             let bind = || Socket::bind(&feature.listen.0).map(Arc::new);
             let socket = reused.cloned().map_or_else(bind, Ok)?;
-            socket.check_group(feature.group.as_deref()).map(|()| socket)
+            socket.check_group(feature.group.as_deref()).map(|()| (feature, socket))
         };
         let sockets = config.features()?.into_iter().map(socket).collect::<Result<Vec<_>>>()?;
-        let is_used = |passed| sockets.iter().any(|socket| Arc::ptr_eq(socket, passed));
+        let is_used = |passed| sockets.iter().any(|(_, socket)| Arc::ptr_eq(socket, passed));
         if !self.inherited.iter().all(is_used) {
             log::warn!(
                 "no listener has the address of a socket from systemd, whose clients will wait"
@@ -102,35 +135,26 @@ impl Running {
         Ok(sockets)
     }
 
-    /// Starts the features that are new or changed, and ends those that are gone.
-    fn listen(&mut self, sockets: Vec<Arc<Socket>>) -> Result<()> {
-        let plugins = self.plugins.with_folders_of(&self.config);
-        let started = features::start(&self.config, &plugins, &self.store, &self.accounts)?;
-        for (features::Started { feature, .. }, socket) in started.iter().zip(&sockets) {
-            socket
-                .open_to(feature.mode.map_or(0o600, |mode| mode.0.0), feature.group.as_deref())?;
+    /// Starts the features that are new or changed.
+    fn start_features(&self, config: &Config) -> Result<Vec<Started>> {
+        let plugins = self.plugins.with_folders_of(config);
+        let is_new = |feature: &Feature| self.live.iter().all(|live| live.feature != *feature);
+        features::start(config, &plugins, &self.store, &self.accounts, is_new)
+    }
+
+    /// Gives each feature that has just started its socket, and ends those that are gone.
+    fn listen(&mut self, mut started: Vec<Started>, sockets: Sockets) -> Result<()> {
+        for (feature, socket) in &sockets {
+            socket.open_to(feature.mode(), feature.group.as_deref())?;
         }
         let mut old = std::mem::take(&mut self.live);
-        for (started, socket) in started.into_iter().zip(sockets) {
-            let feature = started.feature.clone();
-            let unchanged = old.extract_if(.., |live| live.feature == feature).next();
-            self.live.push(unchanged.unwrap_or_else(|| {
-                log::info!("{} listens on {}", feature.name, feature.listen.0);
-                let (listener, stop) = (
-                    Listener::new(Arc::clone(&socket), feature.clone()),
-                    watch::Sender::new(false),
-                );
-                let room = Arc::clone(&listener.room);
-                Live {
-                    task: tokio::spawn(started.listen(listener, stop.subscribe())),
-                    feature,
-                    room,
-                    socket,
-                    stop,
-                }
-            }));
+        for (feature, socket) in sockets {
+            match started.extract_if(.., |started| started.feature == feature).next() {
+                Some(started) => self.live.push(Live::new(started, socket)),
+                None => self.live.extend(old.extract_if(.., |live| live.feature == feature)),
+            }
         }
-        old.iter().for_each(|live| _ = live.stop.send_replace(true));
+        old.iter().for_each(Live::ask_to_stop);
         self.stopped = false;
         Ok(())
     }
@@ -142,32 +166,36 @@ impl Running {
             return Err(Error::invalid("a change to state_dir or metrics takes a restart"));
         }
         let plugins = self.plugins.with_folders_of(&config);
-        let remount = config.mounts != self.config.mounts;
-        block_in_place(|| {
-            let store = rehearse(&config, &plugins)?;
-            let checked = if remount {
-                store.check().into_iter().try_for_each(|(_, checked)| checked)
-            } else {
-                Ok(())
-            };
-            store.close();
-            checked
-        })?;
-        let sockets = self.sockets(&config)?;
-        if remount {
-            // The old journals must be flushed or closed before the new mounts look at them.
-            self.stop(REMOUNT_DRAIN).await;
-            self.store = stores::open_served(&config, &plugins, &self.state)?;
-            self.accounts = self.accounts.on(self.store.clone());
+        if config.mounts != self.config.mounts {
+            self.remount(&config, &plugins).await?;
+        } else {
+            if config.plugin_dirs != self.config.plugin_dirs {
+                // The plugins that go on running must still be found at the next start.
+                block_in_place(|| rehearse(&config, &plugins, |_| ()))?;
+            }
+            self.listen(self.start_features(&config)?, self.sockets(&config)?)?;
         }
         self.config = config;
-        self.listen(sockets)
+        Ok(())
+    }
+
+    /// Starts every feature anew on other mounts, once each of those has answered.
+    async fn remount(&mut self, config: &Config, plugins: &Plugins) -> Result<()> {
+        for (_, checked) in block_in_place(|| rehearse(config, plugins, Store::check))? {
+            checked?;
+        }
+        let sockets = self.sockets(config)?;
+        // The old journals must be flushed or closed before the new mounts look at them.
+        self.stop(REMOUNT_DRAIN).await;
+        self.store = stores::open_served(config, plugins, &self.state)?;
+        self.accounts = self.accounts.on(self.store.clone());
+        self.listen(self.start_features(config)?, sockets)
     }
 
     /// Lets running requests finish, flushes the counters and closes the store.
     pub async fn stop(&mut self, drain: Duration) {
         self.stopped = true;
-        self.live.iter().for_each(|live| _ = live.stop.send_replace(true));
+        self.live.iter().for_each(Live::ask_to_stop);
         let ended = futures_util::future::join_all(self.live.drain(..).map(|live| live.task));
         drop(tokio::time::timeout(drain, ended).await);
         block_in_place(|| {

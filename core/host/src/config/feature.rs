@@ -21,11 +21,11 @@ const KEYS: [&str; 9] = [
 ];
 
 /// One feature plugin on one listener.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct Feature {
     pub name: String,
     pub listen: Parsed<Address>,
-    pub mode: Option<Parsed<Mode>>,
+    mode: Option<Parsed<Mode>>,
     pub group: Option<String>,
     pub allow_from: Option<Vec<Parsed<Network>>>,
     #[serde(default)]
@@ -68,6 +68,10 @@ impl Feature {
     pub fn is_open_to_all(&self) -> bool {
         let remote = matches!(self.listen.0, Address::Tcp(address) if !address.ip().to_canonical().is_loopback());
         remote && self.allow_from.is_none()
+    }
+
+    pub fn mode(&self) -> u32 {
+        self.mode.map_or(0o600, |Parsed(Mode(mode))| mode)
     }
 
     pub fn max_connections(&self) -> u32 {
