@@ -87,11 +87,7 @@ impl Started {
     /// Serves the listener's clients until `stop`, and then waits for those that are left.
     pub async fn listen(self, mut listener: Listener, mut stop: watch::Receiver<bool>) {
         let this = Arc::new(self);
-        loop {
-            let (stream, place) = tokio::select! {
-                client = listener.accept() => client,
-                _ = stop.wait_for(|stop| *stop) => break,
-            };
+        while let Some((stream, place)) = listener.next(&mut stop).await {
             let (this, stop) = (Arc::clone(&this), stop.clone());
             tokio::spawn(async move {
                 if let Err(error) = this.serve(stream, stop).await {

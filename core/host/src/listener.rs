@@ -6,12 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::{
     config::Feature,
     socket::{Socket, Stream},
 };
+
+/// A client, and its place among `max_connections`.
+type Admitted = (Stream, OwnedSemaphorePermit);
 
 pub struct Listener {
     socket: Arc<Socket>,
@@ -32,8 +35,17 @@ impl Listener {
         }
     }
 
-    /// The next client that may come in, and its place.
-    pub async fn accept(&mut self) -> (Stream, OwnedSemaphorePermit) {
+    /// The next client that may come in; none after `stop`.
+    pub async fn next(&mut self, stop: &mut watch::Receiver<bool>) -> Option<Admitted> {
+        tokio::select! {
+            // After a reload the socket has another listener, whose rules a new client must get.
+            biased;
+            _ = stop.wait_for(|stop| *stop) => None,
+            client = self.accept() => Some(client),
+        }
+    }
+
+    async fn accept(&mut self) -> Admitted {
         loop {
             match (self.socket.accept().await, Arc::clone(&self.room).try_acquire_owned()) {
                 (Ok(Stream::Tcp(_, peer)), _) if !self.allows(peer) => {
@@ -68,5 +80,25 @@ impl Listener {
     pub fn close(self) -> impl Future<Output = ()> {
         let (room, all) = (self.room, self.feature.max_connections());
         async move { drop(room.acquire_many(all).await) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stopped_listener_leaves_waiting_clients_to_its_successor() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = rosterd_plugin::json::parse(br#"{"name": "resp", "listen": "unix:a"}"#);
+        let feature = Feature::read(&entry.unwrap(), folder.path()).unwrap();
+        let socket = Arc::new(Socket::bind(&feature.listen.0).unwrap());
+        let listener = || Listener::new(Arc::clone(&socket), feature.clone());
+        let (stopped, running) = (watch::Sender::new(true), watch::Sender::new(false));
+        for _ in 0..30 {
+            let _client = tokio::net::UnixStream::connect(folder.path().join("a")).await.unwrap();
+            assert!(listener().next(&mut stopped.subscribe()).await.is_none());
+            assert!(listener().next(&mut running.subscribe()).await.is_some());
+        }
     }
 }
