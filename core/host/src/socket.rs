@@ -3,7 +3,7 @@
 use std::{
     fs, io,
     net::IpAddr,
-    os::unix::fs::{FileTypeExt, PermissionsExt},
+    os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -16,8 +16,14 @@ const BACKLOG: u32 = 4096;
 
 pub enum Socket {
     /// With its file, if that is ours to set up and to remove at the end.
-    Unix(UnixListener, Option<PathBuf>),
+    Unix(UnixListener, Option<SocketFile>),
     Tcp(TcpListener),
+}
+
+/// A unix socket's file. Dropping it removes the file, unless another has taken its place.
+pub struct SocketFile {
+    path: PathBuf,
+    inode: u64,
 }
 
 /// A client.
@@ -89,7 +95,9 @@ impl Socket {
     /// Refuses a group that [`Socket::open_to`] could not give it to.
     pub fn check_group(&self, group: Option<&str>) -> Result<()> {
         use rustix::process::{getegid, geteuid, getgroups};
-        let (Self::Unix(_, Some(path)), Some(name)) = (self, group) else { return Ok(()) };
+        let (Self::Unix(_, Some(SocketFile { path, .. })), Some(name)) = (self, group) else {
+            return Ok(());
+        };
         let (group, mut own) = (group_id(name)?, getgroups().map_err(io::Error::from)?);
         own.push(getegid());
         if geteuid().is_root() || own.iter().any(|own| own.as_raw() == group) {
@@ -100,7 +108,7 @@ impl Socket {
 
     /// Says who may use a unix socket of our own.
     pub fn open_to(&self, mode: u32, group: Option<&str>) -> Result<()> {
-        let Self::Unix(_, Some(path)) = self else { return Ok(()) };
+        let Self::Unix(_, Some(SocketFile { path, .. })) = self else { return Ok(()) };
         let change = || {
             let group = group.map_or(Ok(rustix::process::getegid().as_raw()), group_id)?;
             std::os::unix::fs::lchown(path, None, Some(group))?;
@@ -121,10 +129,10 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for SocketFile {
     fn drop(&mut self) {
-        if let Self::Unix(_, Some(path)) = self {
-            drop(fs::remove_file(path));
+        if self.path.symlink_metadata().is_ok_and(|file| file.ino() == self.inode) {
+            drop(fs::remove_file(&self.path));
         }
     }
 }
@@ -137,7 +145,26 @@ fn bind_unix(path: &Path) -> io::Result<Socket> {
     }
     let socket = UnixSocket::new_stream()?;
     socket.bind(path)?;
+    let file = SocketFile { path: path.into(), inode: path.symlink_metadata()?.ino() };
     // Nobody can connect before `listen`, so the umask's mode is never in force.
     fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-    Ok(Socket::Unix(socket.listen(BACKLOG)?, Some(path.into())))
+    Ok(Socket::Unix(socket.listen(BACKLOG)?, Some(file)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_removes_its_own_file_and_not_its_successors() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        let old = bind_unix(&path).unwrap();
+        fs::remove_file(&path).unwrap();
+        let new = bind_unix(&path).unwrap();
+        drop(old);
+        assert!(path.exists());
+        drop(new);
+        assert!(!path.exists());
+    }
 }
