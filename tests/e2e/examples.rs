@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use rosterd_tests::{Site, assert_has, built, root, run, wait_until};
-
-use crate::resp::exchange;
+use rosterd_tests::{Site, assert_has, built, exchange, root, run, wait_until};
 
 /// Builds a workspace of its own, and gives its library.
 fn build_apart(folder: &str, library: &str) -> PathBuf {

@@ -1,27 +1,8 @@
 //! The `http` plugin.
 
-use std::path::Path;
+use rosterd_tests::{Server, Site, assert_has, exchange, http_call, http_response};
 
-use rosterd_tests::{Server, Site, assert_has};
-
-use crate::{
-    cli::{AS_TYPED, LARGE},
-    resp::exchange,
-};
-
-fn raw(socket: &Path, request: &str, headers: &str, body: &str) -> String {
-    let head = format!(
-        "{request} HTTP/1.1\r\nAuthorization: Bearer secret\r\n{headers}Content-Length: {}",
-        body.len()
-    );
-    exchange(socket, format!("{head}\r\n\r\n{body}").as_bytes())
-}
-
-/// The status and the body. Each of `headers` ends in CRLF.
-pub fn call(socket: &Path, request: &str, headers: &str, body: &str) -> String {
-    let response = raw(socket, request, headers, body);
-    format!("{} {}", &response[9..12], response.split_once("\r\n\r\n").unwrap().1.trim_end())
-}
+use crate::cli::{AS_TYPED, LARGE};
 
 fn serve(site: &Site) -> Server {
     site.ok(&["set", "/users/amy", "--json", r#"{"password": "{PLAIN}x", "n": 1, "home": "/a"}"#]);
@@ -58,7 +39,7 @@ fn each_resource_answers_as_its_description_says() {
         ("GET /v2/tree/users/nobody", "", "400"),
         ("GET /v1/openapi.yaml", "", "200 openapi: 3.1"),
     ] {
-        let answer = call(&server.socket, request, "", body);
+        let answer = http_call(&server.socket, request, "", body);
         assert!(answer.starts_with(expected), "{request}: {answer}");
     }
 }
@@ -68,7 +49,7 @@ fn values_and_large_counters_are_exact() {
     let site = Site::default();
     let server = serve(&site);
     let call = |request: &str, body: &str| {
-        call(&server.socket, &request.replace('@', "/users/amy/n"), "", body)
+        http_call(&server.socket, &request.replace('@', "/users/amy/n"), "", body)
     };
     for json in AS_TYPED.map(|value| serde_json::json!(value).to_string()) {
         assert_eq!(
@@ -87,13 +68,13 @@ fn values_and_large_counters_are_exact() {
 fn of_racing_conditional_writes_one_wins() {
     let site = Site::default();
     let server = serve(&site);
-    let response = raw(&server.socket, "GET /v1/tree/users/amy", "", "");
+    let response = http_response(&server.socket, "GET /v1/tree/users/amy", "", "");
     let header = format!(
         "If-Match: {}\r\n",
         response.lines().find_map(|line| line.strip_prefix("ETag: ")).unwrap()
     );
     let put = |n: u32| {
-        call(&server.socket, "PUT /v1/tree/users/amy", &header, &format!(r#"{{"n": "w{n}"}}"#))
+        http_call(&server.socket, "PUT /v1/tree/users/amy", &header, &format!(r#"{{"n": "w{n}"}}"#))
     };
     let answers: Vec<_> = std::thread::scope(|scope| {
         (0..8)
@@ -109,7 +90,7 @@ fn of_racing_conditional_writes_one_wins() {
         [1, 7]
     );
     assert_has(
-        &call(&server.socket, "PUT /v1/tree/users/amy", "If-None-Match: *\r\n", "1"),
+        &http_call(&server.socket, "PUT /v1/tree/users/amy", "If-None-Match: *\r\n", "1"),
         &["412"],
     );
 }

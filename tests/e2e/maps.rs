@@ -1,11 +1,8 @@
 //! What Postfix and Dovecot are told, on the wire.
 
-use rosterd_tests::{Site, assert_has};
+use rosterd_tests::{Doors, Site, assert_has, exchange};
 
-use crate::{
-    accounts::{Doors, OLD},
-    resp::exchange,
-};
+use crate::accounts::OLD;
 
 fn mail_domain() -> (Site, Doors) {
     let site = Site::default();

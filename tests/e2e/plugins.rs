@@ -10,7 +10,7 @@ use rosterd_tests::{Server, Site, assert_has, built, wait_until};
 use crate::cli::LARGE;
 
 /// A connection that takes a line and gives the line that answers it.
-pub fn lines(socket: &std::path::Path) -> impl FnMut(&str) -> String + use<> {
+fn lines(socket: &std::path::Path) -> impl FnMut(&str) -> String + use<> {
     let mut stream = BufReader::new(UnixStream::connect(socket).unwrap());
     move |request| {
         writeln!(stream.get_mut(), "{request}").unwrap();

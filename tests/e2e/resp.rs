@@ -1,27 +1,12 @@
 //! The `resp` plugin, with real clients.
 
-use std::{
-    io::{Read, Write},
-    os::unix::net::UnixStream,
-};
-
 use redis::Commands;
-use rosterd_tests::{Server, Site, assert_has, run};
+use rosterd_tests::{Server, Site, assert_has, exchange, run};
 
 use crate::{
     cli::{AS_TYPED, LARGE},
     transfer::users,
 };
-
-/// Sends bytes, ends the input, and gives all that comes back.
-pub fn exchange(socket: &std::path::Path, input: &[u8]) -> String {
-    let mut stream = UnixStream::connect(socket).unwrap();
-    // A server that refuses the start of the input does not wait for the rest.
-    drop(stream.write_all(input).and_then(|()| stream.shutdown(std::net::Shutdown::Write)));
-    let mut output = Vec::new();
-    drop(stream.read_to_end(&mut output));
-    String::from_utf8_lossy(&output).into()
-}
 
 fn with_users(count: usize) -> (Site, Server) {
     let site = Site::default();

@@ -3,6 +3,8 @@
 mod build;
 mod c;
 mod database;
+mod doors;
+mod exchange;
 mod ftp;
 mod mail;
 mod process;
@@ -13,6 +15,8 @@ use std::time::{Duration, Instant};
 
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
+pub use doors::{Doors, Said};
+pub use exchange::{exchange, http_call, http_response};
 pub use ftp::Ftp;
 pub use mail::MailSystem;
 pub use process::{Process, Ran, run};
