@@ -47,6 +47,12 @@ async fn rewrite(
     }
 }
 
+/// Deletes the latest record of `place`, and gives it.
+async fn delete_record(account: &Account, locks: &mut Locks, place: &Place) -> Result<Record> {
+    let steps = |records: &[Record], write: Write| write.delete(records[0].path.clone());
+    Ok(rewrite(account, locks, &[place], steps).await?.remove(0))
+}
+
 async fn account_for(host: Host, tally: Tally) {
     tally.post(host).await;
     // If this fails, the adds reach the store with the next flush.
@@ -58,8 +64,7 @@ pub async fn delete(account: &Account, place: &Place) -> Result<()> {
     let mut locks = Locks::names(&account.root, &[place]).await?;
     let (folder, name) = account.home.parent_of(place)?;
     let file = folder.occupant(name)?.ok_or(Refusal::Missing)?;
-    let steps = |records: &[Record], write: Write| write.delete(records[0].path.clone());
-    let record = &rewrite(account, &mut locks, &[place], steps).await?[0];
+    let record = delete_record(account, &mut locks, place).await?;
     let mut tally = Tally::default();
     let removed = record.retire(&account.name, file, 0, &mut tally);
     let removed = removed.and_then(|_| folder.remove_file(name));
@@ -85,8 +90,7 @@ pub async fn remove_folder(account: &Account, place: &Place) -> Result<()> {
     if !parent.folder(place)?.entries()?.is_empty() {
         return Err(rustix::io::Errno::NOTEMPTY.into());
     }
-    let steps = |records: &[Record], write: Write| write.delete(records[0].path.clone());
-    let record = &rewrite(account, &mut locks, &[place], steps).await?[0];
+    let record = delete_record(account, &mut locks, place).await?;
     on_disk(account.host, parent.remove_folder(name), record.restore(Write::new())).await
 }
 
@@ -122,9 +126,9 @@ pub async fn rename(account: &Account, from: &Place, to: &Place) -> Result<()> {
 
     let inner = if is_folder { records_within(account.host, from, to).await? } else { Vec::new() };
     let steps = |records: &[Record], write: Write| {
-        let own = (records[0].path.clone(), records[1].path.clone());
-        let write = write.delete(own.1.clone());
-        move_all(write, inner.iter().cloned().chain(records[0].node.is_some().then_some(own)))
+        let (old, new) = (&records[0], &records[1]);
+        let own = old.node.is_some().then(|| (old.path.clone(), new.path.clone()));
+        move_all(write.delete(new.path.clone()), inner.iter().cloned().chain(own))
     };
     let records = rewrite(account, &mut locks, &[from, to], steps).await?;
     let mut tally = Tally::default();

@@ -190,8 +190,12 @@ impl<'a> Visit<'a> {
     fn listen(&mut self, extended: bool) -> Reply {
         let (config, local) = (&self.connection.server.config, self.connection.local);
         self.passive = None;
-        let Some((listener, port)) = passive::listen(local, config.passive_ports.clone()) else {
-            return Reply::new(425, "No port is free");
+        let (listener, port) = match passive::listen(local, config.passive_ports.clone()) {
+            Ok(bound) => bound,
+            Err(error) => {
+                log::warn!("ftp: no port for a transfer: {error}");
+                return Reply::new(425, "No port is free");
+            }
         };
         self.passive = Some(listener);
         match config.passive_address.map_or(local, IpAddr::V4) {

@@ -3,7 +3,7 @@
 //! Reserved bytes are added to `usage/ftp/bytes` and to `usage/ftp/uploads/<ticket>` in one write,
 //! so what the second holds can always be taken out of the first.
 
-use rosterd_plugin::{Host, Node, Outcome, Path, Write, parse_counter};
+use rosterd_plugin::{Host, Node, Path, Write, parse_counter};
 
 use crate::{
     account::Account,
@@ -61,10 +61,10 @@ impl Reservation {
             write.steps.extend_from_slice(&adds.steps);
             match self.host.write(&write).await.map_err(Refusal::from) {
                 Err(refusal) if refusal.is_outage() && !self.offline => self.offline = true,
-                outcome => break outcome,
+                outcome => break outcome?,
             }
         };
-        let usage = outcome.map(|outcome| Outcome::number(&outcome))?.ok_or(Refusal::Denied)?;
+        let usage = outcome.number().ok_or(Refusal::Denied)?;
         self.held += delta;
         Ok(usage)
     }

@@ -111,7 +111,9 @@ impl Record {
         kept: i64,
         tally: &mut Tally,
     ) -> Result<Earnings> {
-        self.owner().map_or(Ok(()), |owner| tally.add(owner, USAGE, -file.bytes()))?;
+        if let Some(owner) = self.owner() {
+            tally.add(owner, USAGE, -file.bytes())?;
+        }
         let mut left = Earnings::new();
         for (section, earned) in self.facts.earned.iter().filter(|_| self.holder(user) == user) {
             let cut = earned.ratio.saturating_mul(file.bytes() - kept);

@@ -37,8 +37,7 @@ pub enum Refusal {
 impl Refusal {
     /// Whether the store could not be reached, so that trying later can help.
     pub fn is_outage(&self) -> bool {
-        use rosterd_plugin::ErrorKind::{Unavailable, Unknown};
-        matches!(self, Self::Store(error) if matches!(error.kind(), Unavailable | Unknown))
+        matches!(self, Self::Store(error) if !error.kind().is_refusal())
     }
 }
 

@@ -46,11 +46,10 @@ impl Tally {
     /// Counts a transfer, `way` being `uploaded` or `downloaded`. Only a whole one is a file.
     pub fn transfer(&mut self, user: &str, section: &str, way: &str, moved: Moved) -> Result<()> {
         let [year, month] = month(Timestamp::now());
-        [("files", moved.whole.into()), ("bytes", moved.bytes)].into_iter().try_for_each(
-            |(unit, amount)| {
-                self.add(user, &["stats", section, &year, &month, &format!("{unit}{way}")], amount)
-            },
-        )
+        for (unit, amount) in [("files", moved.whole.into()), ("bytes", moved.bytes)] {
+            self.add(user, &["stats", section, &year, &month, &format!("{unit}{way}")], amount)?;
+        }
+        Ok(())
     }
 
     /// Makes the adds durable, which works in an outage too. What they count has happened, so a

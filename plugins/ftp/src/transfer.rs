@@ -91,12 +91,12 @@ impl<'a> Transfer<'a> {
         while !range.is_empty() {
             let length = (range.end - range.start).min(1 << 30) as usize;
             let send = data.stream.send(file, range.start, length, &mut buffer);
-            match step(data.connection, data.control, send).await? {
-                0 => return Err(io::Error::other("the file has shrunk").into()),
-                length => {
-                    (range.start, *sent) = (range.start + length as u64, *sent + length as i64)
-                }
+            let length = step(data.connection, data.control, send).await?;
+            if length == 0 {
+                return Err(io::Error::other("the file has shrunk").into());
             }
+            range.start += length as u64;
+            *sent += length as i64;
         }
         data.finish().await;
         Ok(())
