@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::{
     request::Request,
     response::{Response, quoted},
+    tree::absent,
 };
 
 #[derive(Deserialize)]
@@ -51,18 +52,13 @@ pub async fn password(host: &Host, request: &Request) -> Result<Response> {
     let new = body.new.as_deref().unwrap_or_default().as_bytes();
     // An old password that is empty is still an old password, and must not turn this into a reset.
     if request.json()?.get(["password"]).is_some() {
-        return Ok(if host.change_password(&body.login(), new).await? {
-            Response::empty(204)
-        } else {
-            refused()
-        });
+        let changed = host.change_password(&body.login(), new).await?;
+        return Ok(if changed { Response::empty(204) } else { refused() });
     }
     let user = Path::new(["users", &body.user])?;
     let write = Write::new()
         .if_present(user.clone())
         .replace(user.child("password")?, host.hash_password(new).await?.into());
-    Ok(host.write(&write).await?.number().map_or_else(
-        || Response::problem(404, &format!("{user} is absent")),
-        |_| Response::empty(204),
-    ))
+    let done = host.write(&write).await?.number().is_some();
+    Ok(if done { Response::empty(204) } else { absent(&user) })
 }

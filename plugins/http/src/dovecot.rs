@@ -18,11 +18,10 @@ pub async fn passdb(host: &Host, body: &[u8]) -> Result<Response> {
     };
     let (service, remote) =
         (String::from_utf8_lossy(service), String::from_utf8_lossy(remote).parse().ok());
-    text(
-        host.login(&Login { user, password, service: &service, remote })
-            .await?
-            .map_or("no\n".into(), |user| format!("ok\nuser={user}\n")),
-    )
+    match host.login(&Login { user, password, service: &service, remote }).await? {
+        Some(user) => text(format!("ok\nuser={user}\n")),
+        None => text("no\n".into()),
+    }
 }
 
 /// The body is the user, or an address of theirs with a tag. A disabled user is found too, and so
@@ -54,14 +53,12 @@ pub async fn userdb(host: &Host, delimiters: &str, name: &[u8]) -> Result<Respon
                 !text.contains(char::is_control)
             }
         };
-        let value = node.text().filter(sound).ok_or_else(|| {
-            Error::unavailable(format!("{key}: {} cannot be used", field.join("/")))
-        });
-        lines += &format!(
-            "{}={}\n",
-            field.join("_"),
-            value.inspect_err(|error| log::warn!("userdb: {error}"))?
-        );
+        let Some(value) = node.text().filter(sound) else {
+            let error = Error::unavailable(format!("{key}: {} cannot be used", field.join("/")));
+            log::warn!("userdb: {error}");
+            return Err(error);
+        };
+        lines += &format!("{}={value}\n", field.join("_"));
     }
     text(lines)
 }

@@ -6,10 +6,10 @@ mod request;
 mod response;
 mod tree;
 
-use request::{Reader, Request, Step};
+use request::{Next, Reader, Request};
 use response::Response;
 use rosterd_plugin::{
-    Error, Host, Protocol, Result,
+    Error, Host, Protocol, Result, Step,
     protocol::{Flow, Frame, Listener},
 };
 use serde::Deserialize;
@@ -57,15 +57,12 @@ impl Protocol for Http {
     }
 
     async fn answer(&self, reader: &mut Reader, _: &[u8], out: &mut Vec<u8>) -> Flow {
-        match reader.step() {
-            Step::Wait => {}
-            Step::Continue => out.extend(b"HTTP/1.1 100 Continue\r\n\r\n"),
-            Step::Answer(request) => {
-                self.route(&request).await.unwrap_or_else(Response::from).send(
-                    request.method == "HEAD",
-                    request.closes,
-                    out,
-                );
+        match reader.next() {
+            Next::Wait => {}
+            Next::Continue => out.extend(b"HTTP/1.1 100 Continue\r\n\r\n"),
+            Next::Answer(request) => {
+                let response = self.route(&request).await.unwrap_or_else(Response::from);
+                response.send(request.method == "HEAD", request.closes, out);
                 if request.closes {
                     return Flow::Close;
                 }
@@ -98,9 +95,8 @@ impl Http {
             ("GET", "list", _) => tree::list(host, &tree::path(rest)?, request).await,
             ("GET", "sum", _) => tree::sum(host, &tree::path(rest)?.into(), request).await,
             ("GET", "find", _) => tree::find(host, &tree::path(rest)?.into(), request).await,
-            ("POST", "add" | "take", _) => {
-                tree::count(host, tree::path(rest)?, resource == "take", request).await
-            }
+            ("POST", "add", _) => tree::count(host, tree::path(rest)?, Step::Add, request).await,
+            ("POST", "take", _) => tree::count(host, tree::path(rest)?, Step::Take, request).await,
             ("POST", "login", "") => accounts::login(host, request).await,
             ("POST", "password", "") => accounts::password(host, request).await,
             ("GET", "openapi.yaml", "") => {

@@ -55,7 +55,7 @@ enum Expects {
 }
 
 /// What follows from the piece that was framed last.
-pub enum Step {
+pub enum Next {
     Wait,
     Continue,
     Answer(Request),
@@ -107,11 +107,11 @@ impl Reader {
         Ok(length.map_or(Frame::Incomplete, Frame::Request))
     }
 
-    pub fn step(&mut self) -> Step {
+    pub fn next(&mut self) -> Next {
         match (self.expects, std::mem::take(&mut self.owes_continue)) {
-            (Expects::Head, _) => Step::Answer(std::mem::take(&mut self.request)),
-            (_, true) => Step::Continue,
-            _ => Step::Wait,
+            (Expects::Head, _) => Next::Answer(std::mem::take(&mut self.request)),
+            (_, true) => Next::Continue,
+            _ => Next::Wait,
         }
     }
 
@@ -146,10 +146,8 @@ impl Reader {
             return Err(Response::problem(401, "send the token as Authorization: Bearer")
                 .with("WWW-Authenticate", "Bearer".into()));
         }
-        self.expects = match (
-            all("content-length").chain(all("transfer-encoding")).count(),
-            text("content-length"),
-        ) {
+        let lengths = all("content-length").chain(all("transfer-encoding")).count();
+        self.expects = match (lengths, text("content-length")) {
             (0, _) => Expects::Head,
             (1, Some(size)) if !size.starts_with('+') => {
                 match within_limit(size.parse().map_err(|_| bad("Content-Length"))?)? {

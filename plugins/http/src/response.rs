@@ -40,23 +40,17 @@ impl Response {
     }
 
     pub fn send(&self, head_only: bool, closes: bool, out: &mut Vec<u8>) {
-        _ = write!(
-            out,
-            "HTTP/1.1 {} {}\r\n",
-            self.status,
-            if self.status < 400 { "OK" } else { "Error" }
-        );
-        if !self.kind.is_empty() {
-            _ = write!(
-                out,
-                "Content-Type: {}\r\nContent-Length: {}\r\n",
-                self.kind,
-                self.body.len()
-            );
+        let Self { status, kind, header, body } = self;
+        let reason = if *status < 400 { "OK" } else { "Error" };
+        _ = write!(out, "HTTP/1.1 {status} {reason}\r\n");
+        if !kind.is_empty() {
+            _ = write!(out, "Content-Type: {kind}\r\nContent-Length: {}\r\n", body.len());
         }
-        self.header.iter().for_each(|(name, value)| _ = write!(out, "{name}: {value}\r\n"));
+        if let Some((name, value)) = header {
+            _ = write!(out, "{name}: {value}\r\n");
+        }
         out.extend(if closes { &b"Connection: close\r\n\r\n"[..] } else { b"\r\n" });
-        out.extend(if head_only { &[] } else { self.body.as_bytes() });
+        out.extend(if head_only { &[] } else { body.as_bytes() });
     }
 }
 

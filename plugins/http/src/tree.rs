@@ -21,7 +21,7 @@ pub fn path(url: &str) -> Result<Path> {
     })
 }
 
-fn absent(path: &Path) -> Response {
+pub fn absent(path: &Path) -> Response {
     Response::problem(404, &format!("{path} is absent"))
 }
 
@@ -72,25 +72,26 @@ pub async fn write(host: &Host, path: Path, request: &Request) -> Result<Respons
     })
 }
 
-pub async fn count(host: &Host, path: Path, takes: bool, request: &Request) -> Result<Response> {
-    let amount = request.json()?;
-    let amount = parse_counter(amount.value().filter(|value| !value.is_empty()).unwrap_or(b"none"))
-        .map_err(|e| e.at("the body"))?;
-    Ok(
-        match host
-            .write(
-                &Write::new()
-                    .step(path.clone(), if takes { Step::Take(amount) } else { Step::Add(amount) }),
-            )
-            .await?
-        {
-            Outcome::Declined(Declined::Absent) => absent(&Path::new(path.names().take(2))?),
-            outcome => outcome.number().map_or_else(
-                || Response::problem(409, &format!("{path} holds too little")),
-                |n| Response::json(&n.into()),
-            ),
-        },
-    )
+/// Changes a counter by the number in the body. `step` is an add or a take.
+pub async fn count(
+    host: &Host,
+    path: Path,
+    step: fn(i64) -> Step,
+    request: &Request,
+) -> Result<Response> {
+    let body = request.json()?;
+    // An empty counter is 0, but an empty amount is a mistake.
+    let amount = body.value().filter(|value| !value.is_empty());
+    let amount = amount.ok_or_else(|| Error::invalid("expected a whole number"));
+    let amount = amount.and_then(parse_counter).map_err(|error| error.at("the body"))?;
+    let outcome = host.write(&Write::new().step(path.clone(), step(amount))).await?;
+    if outcome == Outcome::Declined(Declined::Absent) {
+        return Ok(absent(&Path::new(path.names().take(2))?));
+    }
+    Ok(match outcome.number() {
+        Some(number) => Response::json(&number.into()),
+        None => Response::problem(409, &format!("{path} holds too little")),
+    })
 }
 
 pub async fn list(host: &Host, path: &Path, request: &Request) -> Result<Response> {
@@ -101,12 +102,11 @@ pub async fn list(host: &Host, path: &Path, request: &Request) -> Result<Respons
         limit: Option<std::num::NonZeroUsize>,
     }
     let Query { after, limit } = request.query()?;
-    let names =
-        host.list(path, &after.unwrap_or_default(), limit.map_or(1000, Into::into)).await?.found();
-    Ok(names.map_or_else(
-        || absent(path),
-        |names| Response::object(200, [("names", array(names.iter().map(String::as_str)))]),
-    ))
+    let (after, limit) = (after.unwrap_or_default(), limit.map_or(1000, Into::into));
+    let Some(names) = host.list(path, &after, limit).await?.found() else {
+        return Ok(absent(path));
+    };
+    Ok(Response::object(200, [("names", array(names.iter().map(String::as_str)))]))
 }
 
 pub async fn sum(host: &Host, pattern: &Pattern, request: &Request) -> Result<Response> {
