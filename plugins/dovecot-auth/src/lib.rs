@@ -63,6 +63,30 @@ fn plain(message: &[u8]) -> Option<(&[u8], &[u8])> {
     }
 }
 
+/// What a client's line calls for.
+enum Turn<'a> {
+    Prompt(&'static str),
+    Login(Login<'a>),
+    Fail,
+}
+
+impl Exchange {
+    fn advance<'a>(&'a mut self, response: Option<&'a [u8]>) -> Turn<'a> {
+        if let (Awaits::User, Some(user)) = (&self.awaits, response) {
+            self.awaits = Awaits::Password(user.into());
+            return Turn::Prompt("Password:");
+        }
+        let (user, password) = match (&self.awaits, response) {
+            (Awaits::Plain, None) => return Turn::Prompt(""),
+            (Awaits::User, None) => return Turn::Prompt("Username:"),
+            (Awaits::Plain, Some(message)) if let Some(credentials) = plain(message) => credentials,
+            (Awaits::Password(user), Some(password)) => (&user[..], password),
+            _ => return Turn::Fail,
+        };
+        Turn::Login(Login { user, password, service: &self.service, remote: self.remote })
+    }
+}
+
 impl Protocol for DovecotAuth {
     type Settings = NoSettings;
     type Connection = Vec<Exchange>;
@@ -106,40 +130,19 @@ impl Protocol for DovecotAuth {
         };
         let response =
             response.map(|response| BASE64_STANDARD.decode(response).unwrap_or_default());
-        let (prompt, credentials) = match (&exchange.awaits, &response) {
-            (Awaits::Plain, None) => (Some(""), None),
-            (Awaits::User, None) => (Some("Username:"), None),
-            (Awaits::User, Some(user)) => {
-                exchange.awaits = Awaits::Password(user.clone());
-                (Some("Password:"), None)
-            }
-            (Awaits::Plain, Some(message)) => (None, plain(message)),
-            (Awaits::Password(user), Some(password)) => (None, Some((&user[..], &password[..]))),
-            _ => (None, None),
-        };
-        let accepted = match credentials {
-            Some((user, password)) => {
-                self.0
-                    .login(&Login {
-                        user,
-                        password,
-                        service: &exchange.service,
-                        remote: exchange.remote,
-                    })
-                    .await
-            }
-            None => Ok(None),
-        };
-        _ = match (prompt, accepted) {
-            (Some(prompt), _) => {
+        _ = match exchange.advance(response.as_deref()) {
+            Turn::Prompt(prompt) => {
                 exchanges.truncate(EXCHANGES - 1);
                 exchanges.insert(0, exchange);
                 writeln!(out, "CONT\t{id}\t{}", BASE64_STANDARD.encode(prompt))
             }
-            (_, Ok(Some(user))) => writeln!(out, "OK\t{id}\tuser={user}"),
-            (_, Ok(None)) => writeln!(out, "FAIL\t{id}"),
-            // Postfix takes any FAIL as final. Only a closed connection becomes 454.
-            (_, Err(_)) => return Flow::Close,
+            Turn::Login(login) => match self.0.login(&login).await {
+                Ok(Some(user)) => writeln!(out, "OK\t{id}\tuser={user}"),
+                Ok(None) => writeln!(out, "FAIL\t{id}"),
+                // Postfix takes any FAIL as final. Only a closed connection becomes 454.
+                Err(_) => return Flow::Close,
+            },
+            Turn::Fail => writeln!(out, "FAIL\t{id}"),
         };
         Flow::Continue
     }

@@ -61,7 +61,8 @@ impl DovecotDict {
     }
 
     /// Says whether all that it changes was there. If not, Dovecot counts the mailbox anew.
-    async fn commit(&self, write: Write) -> Result<bool> {
+    async fn commit(&self, transaction: Transaction) -> Result<bool> {
+        let write = transaction.write?;
         let only_adds = write.steps.iter().all(|(_, step)| matches!(step, Step::Add(_)));
         for (counter, _) in write.steps.iter().filter(|_| only_adds) {
             if !self.0.exists(counter).await? {
@@ -108,14 +109,14 @@ impl Protocol for DovecotDict {
             }
             ('S' | 'U' | 'A', Ok(id)) => {
                 let Some(transaction) = open.get_mut(&id) else { return Flow::Close };
-                transaction
-                    .push(command, second, third)
-                    .unwrap_or_else(|error| transaction.write = Err(error));
+                if let Err(error) = transaction.push(command, second, third) {
+                    transaction.write = Err(error);
+                }
             }
             ('R', Ok(id)) => drop(open.remove(&id)),
             ('C' | 'D', Ok(id)) => {
                 let Some(transaction) = open.remove(&id) else { return Flow::Close };
-                _ = match async { self.commit(transaction.write?).await }.await {
+                _ = match self.commit(transaction).await {
                     Ok(found) => writeln!(out, "{}{id}", if found { 'O' } else { 'N' }),
                     Err(error) => writeln!(out, "F{id}\t{}", one_line(&error)),
                 };

@@ -171,18 +171,17 @@ impl Maps {
             }
             None => Node::EMPTY,
         };
-        if let (true, Ok(domain)) = (holder.is_empty(), Path::new(["domains", address.domain])) {
+        if holder.is_empty()
+            && let Ok(domain) = Path::new(["domains", address.domain])
+        {
             holder = self.host.get(&domain).await?.found().unwrap_or_default();
         }
         let Some(transport) = holder.get(["transport"]).filter(|node| !node.is_empty()) else {
             return Ok(None);
         };
-        let line = transport.text().filter(|text| !text.contains(char::is_control));
-        Ok(Some(
-            line.ok_or_else(|| {
-                unusable(format_args!("the transport of {}", address.whole), "one line")
-            })?
-            .into(),
-        ))
+        match transport.text().filter(|text| !text.contains(char::is_control)) {
+            Some(line) => Ok(Some(line.into())),
+            None => Err(unusable(format_args!("the transport of {}", address.whole), "one line")),
+        }
     }
 }

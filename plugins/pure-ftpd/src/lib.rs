@@ -1,6 +1,6 @@
 //! The `pure-ftpd` plugin: logins for Pure-FTPd, by its extauth protocol.
 
-use std::{fmt::Write, path::PathBuf};
+use std::path::PathBuf;
 
 use rosterd_plugin::{
     Error, Host, Login, Protocol, Result,
@@ -55,8 +55,7 @@ impl PureFtpd {
         if rights.is_some_and(|rights| !RIGHTS.iter().all(|right| rights.contains(right))) {
             return Err(Error::invalid("Pure-FTPd cannot enforce the user's `rights`"));
         }
-        let (Profile { uid, gid, ftp, quota }, Settings { root, .. }) =
-            (fields.decode().map_err(Error::invalid)?, &self.settings);
+        let Profile { uid, gid, ftp, quota } = fields.decode().map_err(Error::invalid)?;
         let (Some(uid @ 1..), Some(gid @ 1..)) =
             (uid.or(self.settings.uid), gid.or(self.settings.gid))
         else {
@@ -64,6 +63,7 @@ impl PureFtpd {
                 "the user or the listener needs a `uid` and `gid` other than 0",
             ));
         };
+        let root = &self.settings.root;
         let (home, mut jail) = (ftp.home(root, user)?, root.clone());
         for name in home.names {
             jail.push(name);
@@ -72,11 +72,9 @@ impl PureFtpd {
             }
         }
         let mut lines = format!("uid:{uid}\ngid:{gid}\ndir:{}/./{}\n", jail.display(), home.start);
-        quota
-            .bytes
-            .iter()
-            .filter(|&&bytes| bytes > 0)
-            .for_each(|bytes| _ = writeln!(lines, "user_quota_size:{bytes}"));
+        if let Some(bytes @ 1..) = quota.bytes {
+            lines += &format!("user_quota_size:{bytes}\n");
+        }
         Ok(lines)
     }
 
