@@ -91,11 +91,8 @@ impl Token {
             match (option.to_ascii_uppercase().as_slice(), rest.next()) {
                 (b"SETNAME", Some(name)) => client.name = name.to_vec(),
                 (b"AUTH", Some(_user)) => {
-                    if !self.check_token(
-                        rest.next().ok_or_else(|| args.wrong_number())?,
-                        client,
-                        reply,
-                    ) {
+                    let token = rest.next().ok_or_else(|| args.wrong_number())?;
+                    if !self.check_token(token, client, reply) {
                         return Ok(());
                     }
                 }
@@ -113,19 +110,16 @@ impl Token {
         }
         (client.resp3, reply.resp3) = (version == 3, version == 3);
         reply.map(6);
-        for text in [
-            "server",
-            "rosterd",
-            "version",
-            REDIS_VERSION,
-            "mode",
-            "standalone",
-            "role",
-            "master",
-            "proto",
+        for (name, value) in [
+            ("server", "rosterd"),
+            ("version", REDIS_VERSION),
+            ("mode", "standalone"),
+            ("role", "master"),
         ] {
-            reply.bulk(text);
+            reply.bulk(name);
+            reply.bulk(value);
         }
+        reply.bulk("proto");
         reply.integer(version);
         reply.bulk("modules");
         reply.array(0);
@@ -156,10 +150,10 @@ impl Peer {
                 let asked: Vec<_> =
                     settings.iter().filter(|(name, _)| names.contains(&name.as_bytes())).collect();
                 reply.map(asked.len());
-                asked
-                    .into_iter()
-                    .flat_map(|(name, value)| [name, value])
-                    .for_each(|text| reply.bulk(text));
+                for (name, value) in asked {
+                    reply.bulk(name);
+                    reply.bulk(value);
+                }
             }
             (b"INFO", ..) => {
                 let version = env!("CARGO_PKG_VERSION");

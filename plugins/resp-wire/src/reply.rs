@@ -26,8 +26,11 @@ impl<'a> Reply<'a> {
 
     /// Deals with an empty request and with `QUIT`.
     pub fn if_no_command(&mut self, args: &Args) -> Option<Flow> {
-        let quits = args.name().eq_ignore_ascii_case(b"QUIT");
-        quits.then(|| self.ok()).map(|()| Flow::Close).or(args.is_empty().then_some(Flow::Continue))
+        if args.name().eq_ignore_ascii_case(b"QUIT") {
+            self.ok();
+            return Some(Flow::Close);
+        }
+        args.is_empty().then_some(Flow::Continue)
     }
 
     pub fn status(&mut self, status: &'static str) {

@@ -55,17 +55,21 @@ impl Resp {
         if cached < gets.ends.len() {
             let read = async |pointer| {
                 let path = Path::parse(pointer)?;
-                Ok((self.node(path.clone()).await?, path))
+                Ok::<_, Error>((self.node(path.clone()).await?, path))
             };
             let mut reads = Vec::new();
             for pointer in gets.pointers().skip(cached) {
                 reads.push(read(pointer));
             }
             for answer in Box::pin(join_all(reads)).await {
-                match answer.as_ref().map(|(node, path)| (node.as_ref().map(Node::value), path)) {
-                    Ok((Some(None), path)) => reply
-                        .refusal(&format!("WRONGTYPE {path} has fields: read it with TREE.GET")),
-                    Ok((value, _)) => reply.bulk_or_nil(value.flatten()),
+                match &answer {
+                    Ok((None, _)) => reply.nil(),
+                    Ok((Some(node), _)) if let Some(value) = node.value() => reply.bulk(value),
+                    Ok((_, path)) => {
+                        reply.refusal(&format!(
+                            "WRONGTYPE {path} has fields: read it with TREE.GET"
+                        ));
+                    }
                     Err(error) => reply.error(error),
                 }
             }

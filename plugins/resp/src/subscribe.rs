@@ -85,9 +85,10 @@ impl Subscriptions {
             };
             if event == Event::Resync || glob.reaches(path) {
                 reply.push(4);
-                [b"pmessage", &pattern[..], path.as_str().as_bytes(), what.as_bytes()]
-                    .iter()
-                    .for_each(|part| reply.bulk(part));
+                reply.bulk("pmessage");
+                reply.bulk(&pattern);
+                reply.bulk(path.as_str());
+                reply.bulk(what);
             }
         }
         // The pattern that spoke goes last, so that a busy one cannot starve the others.

@@ -55,13 +55,13 @@ fn parse(name: &[u8], args: &Args) -> Result<(Write, Shape)> {
             let [path, value] = args.exactly()?;
             (set(write.if_absent(Path::parse(path)?), path, value)?, Shape::Flag)
         }
-        b"MSET" => match args.rest().collect::<Vec<_>>().as_chunks() {
-            (pairs @ [_, ..], []) => (
-                pairs.iter().try_fold(write, |w, [path, value]| set(w, path, value))?,
-                Shape::Status,
-            ),
-            _ => return Err(args.wrong_number()),
-        },
+        b"MSET" => {
+            let rest: Vec<_> = args.rest().collect();
+            let (pairs @ [_, ..], []) = rest.as_chunks() else { return Err(args.wrong_number()) };
+            let write =
+                pairs.iter().try_fold(write, |write, [path, value]| set(write, path, value))?;
+            (write, Shape::Status)
+        }
         b"TREE.SET" => {
             let [path, text] = args.exactly()?;
             (write.typed(Path::parse(path)?, Step::Replace(json::parse(text)?)), Shape::Status)
@@ -212,10 +212,9 @@ impl Resp {
         } else if let Outcome::Done(numbers) = self.host.write(&transaction.write).await? {
             let mut numbers = numbers.as_slice();
             reply.array(transaction.commands.len());
-            transaction
-                .commands
-                .iter()
-                .for_each(|&(shape, steps)| shape.reply(numbers.split_off(..steps), reply));
+            for (shape, steps) in transaction.commands {
+                shape.reply(numbers.split_off(..steps), reply);
+            }
         } else {
             reply.nil_array();
         }

@@ -122,14 +122,12 @@ impl Sessions {
         match name {
             _ if self.token.intercept(name, args, peer, reply)? => {}
             b"GET" | b"GETEX" => {
-                let renewing = || {
-                    args.exactly()
-                        .and_then(|[name, unit, amount]| Ok((name, Some(lifetime(unit, amount)?))))
-                };
                 let (name, renew) = if args.rest().len() == 1 {
-                    (args.exactly::<1>()?[0], None)
+                    let [name] = args.exactly()?;
+                    (name, None)
                 } else {
-                    renewing()?
+                    let [name, unit, amount] = args.exactly()?;
+                    (name, Some(lifetime(unit, amount)?))
                 };
                 table.read(key.named(name), renew, |value| reply.bulk_or_nil(value));
             }
@@ -163,15 +161,15 @@ impl Sessions {
                     reply.integer(value.is_some().into())
                 });
             }
-            b"EXISTS" => reply.integer(
-                args.rest()
-                    .filter(|name| table.read(key.named(name), None, |v| v.is_some()))
-                    .count() as i64,
-            ),
+            b"EXISTS" => {
+                let exists =
+                    |name: &&[u8]| table.read(key.named(name), None, |value| value.is_some());
+                reply.integer(args.rest().filter(exists).count() as i64);
+            }
             b"DEL" | b"UNLINK" => {
-                reply
-                    .integer(args.rest().filter(|name| table.remove(key.named(name), None)).count()
-                        as i64)
+                let removed =
+                    args.rest().filter(|name| table.remove(key.named(name), None)).count();
+                reply.integer(removed as i64);
             }
             b"EVALSHA" => match args.exactly()? {
                 [UNLOCK, b"1", name, token] => {

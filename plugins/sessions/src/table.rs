@@ -67,6 +67,7 @@ impl Table {
         }
     }
 
+    /// The locked shard of `key`, and the time.
     fn shard(&self, key: &[u8]) -> (MutexGuard<'_, Shard>, u64) {
         (
             self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock(),
@@ -83,8 +84,10 @@ impl Table {
     ) -> T {
         let (mut shard, now) = self.shard(key);
         read(shard.live(key, now).map(|item| {
-            (item.used, item.expires) =
-                (now, renew.map_or(item.expires, |life| now + life.as_millis() as u64));
+            item.used = now;
+            if let Some(life) = renew {
+                item.expires = now + life.as_millis() as u64;
+            }
             &*item.value
         }))
     }
@@ -105,16 +108,20 @@ impl Table {
         } else {
             // Each new key clears out some that have expired, so they never pile up.
             for _ in 0..3 {
-                let expired =
-                    shard.sample(1, now).filter(|&index| shard.items[index].expires <= now);
-                expired.into_iter().for_each(|index| shard.remove(index));
+                if let Some(index) = shard.sample(1, now)
+                    && shard.items[index].expires <= now
+                {
+                    shard.remove(index);
+                }
             }
             shard.items.insert(key.into(), item);
         }
         while shard.bytes > self.shard_bytes {
-            let idle =
-                shard.sample(8, now).filter(|&index| shard.items.get_index_of(key) != Some(index));
-            idle.into_iter().for_each(|index| shard.remove(index));
+            if let Some(index) = shard.sample(8, now)
+                && shard.items.get_index_of(key) != Some(index)
+            {
+                shard.remove(index);
+            }
         }
         Ok(true)
     }
@@ -122,9 +129,12 @@ impl Table {
     /// Removes a key, if it holds `only` when that is given. Says whether it did.
     pub fn remove(&self, key: &[u8], only: Option<&[u8]>) -> bool {
         let (mut shard, now) = self.shard(key);
-        let goes =
-            shard.live(key, now).is_some_and(|item| only.is_none_or(|only| *only == *item.value));
-        shard.items.get_index_of(key).filter(|_| goes).map(|index| shard.remove(index)).is_some()
+        let Some((index, _, item)) = shard.items.get_full(key) else { return false };
+        let goes = item.expires > now && only.is_none_or(|only| *only == *item.value);
+        if goes {
+            shard.remove(index);
+        }
+        goes
     }
 }
 
