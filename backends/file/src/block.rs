@@ -34,15 +34,16 @@ pub fn read_blocks<F: Format>(text: &str) -> Result<(Vec<Block>, usize), Fault> 
             let key = Key::new(&collection.name, &tree.name);
             let key = key.map_err(|error| Fault::new(tree.at, error))?;
             let record = Arc::new(Record { key, json: tree.take_json()?.into() });
+            // The number of its collection, unless it is tied.
             let free_in = (!tree.tied).then_some(number);
             found.push((free_in, Block { start: tree.at, follows: false, record }));
         }
     }
     found.sort_by_key(|(_, block)| block.start);
-    let mut before = None;
-    let link = |(free_in, block): (Option<usize>, Block)| {
-        let follows = std::mem::replace(&mut before, free_in) == free_in && free_in.is_some();
-        Block { follows, ..block }
-    };
-    Ok((found.into_iter().map(link).collect(), preamble))
+    let (mut blocks, mut before) = (Vec::with_capacity(found.len()), None);
+    for (free_in, block) in found {
+        blocks.push(Block { follows: free_in.is_some() && free_in == before, ..block });
+        before = free_in;
+    }
+    Ok((blocks, preamble))
 }

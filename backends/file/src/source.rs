@@ -239,9 +239,12 @@ impl<F: Format> Source<F> {
         self.state.read()
     }
 
+    /// Notes why the file cannot be used. If it was read, `look` is its stamp and whether that was
+    /// unsettled.
     fn report(&self, trouble: Trouble, look: Option<(Stamp, bool)>) {
         let mut state = self.state.write();
-        (state.seen, state.unsettled) = (look.map(|look| look.0), look.is_some_and(|look| look.1));
+        state.seen = look.map(|(stamp, _)| stamp);
+        state.unsettled = look.is_some_and(|(_, unsettled)| unsettled);
         if state.trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
             state.since = Instant::now();
         }

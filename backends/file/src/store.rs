@@ -39,23 +39,23 @@ fn snapshot(state: &State, keys: &[Key]) -> Snapshot {
     Snapshot { cursor: state.history.cursor(), records }
 }
 
-impl<F: Format> FileStore<F> {
-    /// What keeps the file from being used, once `waits` no longer holds or `until` has passed.
-    fn trouble(
-        source: &Source<F>,
-        waits: fn(&Trouble) -> bool,
-        until: Instant,
-        deadline: Instant,
-    ) -> Result<Option<Trouble>> {
-        loop {
-            let trouble = source.current(deadline)?.trouble.clone();
-            if !trouble.as_ref().is_some_and(waits) || Instant::now() >= until.min(deadline) {
-                return Ok(trouble);
-            }
-            sleep(RETRY);
+/// What keeps the file from being used, once `waits` no longer holds or `until` has passed.
+fn lasting_trouble<F: Format>(
+    source: &Source<F>,
+    waits: fn(&Trouble) -> bool,
+    until: Instant,
+    deadline: Instant,
+) -> Result<Option<Trouble>> {
+    loop {
+        let trouble = source.current(deadline)?.trouble.clone();
+        if !trouble.as_ref().is_some_and(waits) || Instant::now() >= until.min(deadline) {
+            return Ok(trouble);
         }
+        sleep(RETRY);
     }
+}
 
+impl<F: Format> FileStore<F> {
     fn lock_and_commit(
         &self,
         keys: &[Key],
@@ -83,7 +83,8 @@ impl<F: Format> FileStore<F> {
                 }
             }
             let until = Instant::now() + PATIENCE;
-            if let Some(trouble) = Self::trouble(source, Trouble::may_be_a_save, until, deadline)? {
+            if let Some(trouble) = lasting_trouble(source, Trouble::may_be_a_save, until, deadline)?
+            {
                 return Err(trouble.error(path));
             }
             if Instant::now() >= deadline {
@@ -141,12 +142,8 @@ impl<F: Format> Backend for FileStore<F> {
         if options.create && !Claim::exists(&source.path) {
             create_file(&source.path)?;
         }
-        match Self::trouble(
-            &source,
-            |trouble| *trouble == Trouble::BeingWritten,
-            deadline,
-            deadline,
-        )? {
+        let is_being_written = |trouble: &Trouble| *trouble == Trouble::BeingWritten;
+        match lasting_trouble(&source, is_being_written, deadline, deadline)? {
             Some(Trouble::Missing) if !options.create => Ok(Lookup::Absent),
             Some(trouble) => Err(trouble.error(&source.path)),
             None => {

@@ -104,10 +104,10 @@ impl Style<'_> {
         if named {
             out += &attribute("name", name, self.quote);
         }
-        let first = model.and_then(|model| model.children.last());
-        let first = first.filter(|child| child.syntax.naming != Naming::Attribute);
+        let last = model.and_then(|model| model.children.last());
+        let last = last.filter(|child| child.syntax.naming != Naming::Attribute);
         let inline =
-            siblings.lead.is_empty() || first.is_some_and(|c| file.indentation(c.at).is_none());
+            siblings.lead.is_empty() || last.is_some_and(|c| file.indentation(c.at).is_none());
         let closing_lead = if inline { "" } else { siblings.lead.as_str() };
         let lead = if inline { String::new() } else { format!("{closing_lead}{}", self.step) };
         let mut below =
@@ -122,12 +122,11 @@ impl Style<'_> {
                 }
             }
         }
-        let closing_lead = if node.value().is_some() { "" } else { closing_lead };
-        out + &if inner.is_empty() {
-            "/>".into()
-        } else {
-            format!(">{inner}{closing_lead}</{tag}>")
+        if inner.is_empty() {
+            return out + "/>";
         }
+        let closing_lead = if node.value().is_some() { "" } else { closing_lead };
+        format!("{out}>{inner}{closing_lead}</{tag}>")
     }
 }
 

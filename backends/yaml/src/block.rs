@@ -129,9 +129,8 @@ impl<'t> Editor<'_, 't> {
         self.splices.replace(syntax.body..syntax.body + header.len(), format!("{kind}{chomping}"));
         let first = self.splices.next_line(syntax.body);
         let old = &self.style.text[first..];
-        let indentation = " ".repeat(
-            self.style.column(first + old.len() - old.trim_start_matches([' ', '\r', '\n']).len()),
-        );
+        let leading_space = old.len() - old.trim_start_matches([' ', '\r', '\n']).len();
+        let indentation = " ".repeat(self.style.column(first + leading_space));
         let indent =
             |line: &str| format!("{}{line}\n", if line.is_empty() { "" } else { &indentation });
         self.splices.replace(

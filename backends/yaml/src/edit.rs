@@ -83,19 +83,18 @@ impl Editor<'_, '_> {
         if !same && form != Form::Alias {
             self.spoiled.insert(entry.syntax.anchor);
         }
-        let has_no_value = wanted.value().is_none_or(<[u8]>::is_empty);
-        let turns_map = form.is_list() && wanted.items().is_none() && !wanted.is_empty();
-        // A tag such as `!!seq` would be wrong on a map.
         if self.refill_block_scalar(entry, wanted) {
             return;
         }
-        if !has_no_value || (turns_map && entry.syntax.tagged) {
+        let has_value = wanted.value().is_some_and(|value| !value.is_empty());
+        let turns_map = form.is_list() && wanted.items().is_none() && !wanted.is_empty();
+        let is_bare_braces = form == Form::FlowMap && entry.syntax.end - entry.syntax.body == 2;
+        // A tag such as `!!seq` would be wrong on a map.
+        if has_value || (turns_map && entry.syntax.tagged) {
             self.rewrite(entry, wanted, context);
         } else if form.is_block() {
             self.block(entry, &self.plan(entry, wanted), context);
-        } else if form.is_flow()
-            && !(form == Form::FlowMap && entry.syntax.end - entry.syntax.body == 2)
-        {
+        } else if form.is_flow() && !is_bare_braces {
             self.flow(entry, &self.plan(entry, wanted));
         } else {
             self.rewrite(entry, wanted, context);
@@ -132,13 +131,8 @@ impl Editor<'_, '_> {
             !self.uses_spoiled(merge) && !entry.children.iter().any(breaks)
         });
         let fate = |child: &'a Entry| match merge {
-            Some(merge) if merge.at == child.at => {
-                if merge_holds {
-                    Fate::Stays
-                } else {
-                    Fate::Goes
-                }
-            }
+            Some(merge) if merge.at == child.at && merge_holds => Fate::Stays,
+            Some(merge) if merge.at == child.at => Fate::Goes,
             _ => find(child).map_or(Fate::Goes, Fate::Becomes),
         };
         let mut old: Vec<_> =

@@ -81,6 +81,7 @@ fn a_mistake_is_refused_with_its_place_and_cause() {
         ("# old Mac\r[users/a]\r", "1:10: this line ends with CR alone"),
     ]);
     refuses::<Yaml>(&[
+        ("@users:", "1:1: unexpected character"),
         ("users:\n  a: [1\n", "2:6: "),
         ("users: ~", "1:1: a value needs a collection and a record name"),
         ("users:\n  a: !vault x", "2:6: !vault is a tag"),
