@@ -37,6 +37,7 @@ pub struct Served<'a> {
     pub stop: watch::Receiver<bool>,
 }
 
+/// A stream, with the requests that came from it and the replies that have yet to go.
 struct Wire<S> {
     stream: S,
     input: Vec<u8>,
@@ -53,6 +54,19 @@ struct Wire<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
+    fn new(stream: S) -> Self {
+        Self {
+            stream,
+            input: Vec::new(),
+            ended: false,
+            starved: true,
+            unsent: Vec::new(),
+            sent: 0,
+            charged: 0,
+            moved: true,
+        }
+    }
+
     fn is_clogged(&self) -> bool {
         self.unsent.len() - self.sent >= MAX_UNREAD
     }
@@ -92,6 +106,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         Poll::Ready(Ok(()))
     }
 
+    /// Frees large buffers that are empty, and counts what is left against [`BUDGET`].
     fn charge(&mut self) -> io::Result<()> {
         for buffer in [&mut self.input, &mut self.unsent] {
             if buffer.is_empty() && buffer.capacity() > SMALL {
@@ -100,10 +115,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         }
         let due = (self.input.len() + self.unsent.len()).saturating_sub(SMALL);
         let before = std::mem::replace(&mut self.charged, due);
-        if due != before
-            && BUFFERED.fetch_add(due.wrapping_sub(before), Ordering::Relaxed) > BUDGET
-            && due > before
-        {
+        if due < before {
+            BUFFERED.fetch_sub(before - due, Ordering::Relaxed);
+        } else if due > before && BUFFERED.fetch_add(due - before, Ordering::Relaxed) > BUDGET {
             return Err(io::Error::other(
                 "too many large requests and unread replies are buffered",
             ));
@@ -125,17 +139,7 @@ impl Served<'_> {
         stream: impl AsyncRead + AsyncWrite + Unpin,
         peer: Option<IpAddr>,
     ) -> io::Result<()> {
-        let (input, unsent) = (Vec::new(), Vec::new());
-        let mut wire = Wire {
-            stream,
-            input,
-            ended: false,
-            starved: true,
-            unsent,
-            sent: 0,
-            charged: 0,
-            moved: true,
-        };
+        let mut wire = Wire::new(stream);
         let Some(mut session) = self.instance.connect(peer, &mut wire.unsent) else {
             return Ok(());
         };
@@ -148,10 +152,12 @@ impl Served<'_> {
         loop {
             let Progress { close: finishing, announces, .. } = progress;
             let announces = announces && !finishing && wire.unsent.len() < SMALL;
-            let was_clogged = wire.unsent.len() >= SMALL;
+            let was_backed_up = wire.unsent.len() >= SMALL;
             let bytes = std::future::poll_fn(|context| match wire.poll(context, finishing) {
                 // Room to announce again is worth a turn of the loop.
-                Poll::Pending if was_clogged && wire.unsent.len() < SMALL => Poll::Ready(Ok(false)),
+                Poll::Pending if was_backed_up && wire.unsent.len() < SMALL => {
+                    Poll::Ready(Ok(false))
+                }
                 polled => polled.map_ok(|()| true),
             });
             tokio::select! {

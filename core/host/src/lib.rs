@@ -8,6 +8,7 @@ mod connection;
 mod features;
 mod listener;
 pub mod logging;
+mod metrics;
 mod plugins;
 mod running;
 mod serve;

@@ -1,7 +1,6 @@
 //! What a server tells operators: `/status` for the command, `/metrics` and `/healthz`.
 
 use std::{
-    fmt::Write as _,
     io::{self, Read, Write},
     path::PathBuf,
     time::Duration,
@@ -18,6 +17,7 @@ use tokio::{
 use crate::{
     Config,
     config::Address,
+    metrics,
     running::Running,
     socket::{Socket, Stream},
 };
@@ -27,56 +27,6 @@ const MAX_CLIENTS: usize = 64;
 
 /// Asks the server's main loop for its status.
 type Ask = mpsc::Sender<oneshot::Sender<Value>>;
-
-/// A field of the status, and its metric's name, type and meaning.
-type Metric = [&'static str; 4];
-
-/// Each section of the status, with its labels and metrics.
-const METRICS: [(&str, &[&str], &[Metric]); 4] = [
-    (
-        "mounts",
-        &["mount"],
-        &[
-            ["available", "mount_available", "gauge", "Whether the store's polls succeed."],
-            [
-                "lag_seconds",
-                "mount_lag_seconds",
-                "gauge",
-                "How long ago the cache was last confirmed.",
-            ],
-            ["cache_records", "cache_records", "gauge", "The records in the cache."],
-            ["cache_bytes", "cache_bytes", "gauge", "The memory that the cache takes."],
-            [
-                "unflushed_adds",
-                "unflushed_adds",
-                "gauge",
-                "The adds that are in the journal alone.",
-            ],
-        ],
-    ),
-    (
-        "stages",
-        &["mount", "stage"],
-        &[
-            ["queued", "stage_queued", "gauge", "The jobs that wait."],
-            [
-                "delay_seconds",
-                "stage_delay_seconds",
-                "gauge",
-                "How long the oldest job has waited.",
-            ],
-            ["threads", "stage_threads", "gauge", "The stage's threads."],
-            ["done", "stage_done_total", "counter", "The jobs that were run."],
-            ["refused", "stage_refused_total", "counter", "The jobs that were turned away."],
-        ],
-    ),
-    (
-        "listeners",
-        &["plugin", "listen"],
-        &[["connections", "connections", "gauge", "The clients that are connected."]],
-    ),
-    ("logins", &["outcome"], &[["count", "logins_total", "counter", "The logins, by outcome."]]),
-];
 
 fn control_socket(config: &Config) -> PathBuf {
     config.state_dir.join("control.sock")
@@ -106,24 +56,6 @@ pub fn gather(running: &Running) -> Value {
     })
 }
 
-fn prometheus(status: &Value) -> String {
-    let mut text = String::new();
-    for (section, labels, metrics) in METRICS {
-        for [field, name, kind, help] in metrics {
-            _ = writeln!(text, "# HELP rosterd_{name} {help}\n# TYPE rosterd_{name} {kind}");
-            for row in status[section].as_array().into_iter().flatten() {
-                let labels: Vec<_> =
-                    labels.iter().map(|label| format!("{label}={}", row[label])).collect();
-                let value = row[field].as_f64().or(row[field].as_bool().map(f64::from));
-                value.inspect(|value| {
-                    _ = writeln!(text, "rosterd_{name}{{{}}} {value}", labels.join(","))
-                });
-            }
-        }
-    }
-    text
-}
-
 /// Listens on the control socket and the `metrics` address, until the result is dropped.
 pub fn serve(config: &Config, ask: &Ask) -> Result<JoinSet<()>> {
     let mut listeners = JoinSet::new();
@@ -136,9 +68,10 @@ pub fn serve(config: &Config, ask: &Ask) -> Result<JoinSet<()>> {
 async fn accept(socket: Socket, ask: Ask) {
     let mut clients = JoinSet::new();
     loop {
-        while clients.try_join_next().is_some()
-            || clients.len() >= MAX_CLIENTS && clients.join_next().await.is_some()
-        {}
+        while clients.try_join_next().is_some() {}
+        if clients.len() >= MAX_CLIENTS {
+            clients.join_next().await;
+        }
         match socket.accept().await {
             Ok(Stream::Unix(stream)) => {
                 drop(clients.spawn(tokio::time::timeout(PATIENCE, answer(stream, ask.clone()))))
@@ -161,7 +94,7 @@ async fn answer(mut stream: impl AsyncRead + AsyncWrite + Unpin, ask: Ask) -> io
     drop(ask.send(reply).await);
     let status = status.await.map_err(io::Error::other)?;
     let (code, body) = match request.split(|byte| b" ?".contains(byte)).nth(1).unwrap_or_default() {
-        b"/metrics" => ("200 OK", prometheus(&status)),
+        b"/metrics" => ("200 OK", metrics::text(&status)),
         b"/healthz" if status["healthy"] == true => ("200 OK", "ok\n".into()),
         b"/healthz" => ("503 Service Unavailable", "a store is unavailable\n".into()),
         b"/status" => ("200 OK", status.to_string()),

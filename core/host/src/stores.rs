@@ -111,11 +111,16 @@ fn connector(
             opened = Foreign::connect(table, &options, deadline)?;
             log::info!("created the store {name}");
         }
-        let backend = opened.found().ok_or_else(|| match seen {
-            true => Error::unavailable("the store is missing, and this server has used it before, so it makes no empty one"),
-            false => Error::unavailable("the store does not exist; `rosterd set` creates it"),
-        })?;
-        state.iter().filter(|_| !seen).try_for_each(|state| state.note_seen(&name))?;
+        let Lookup::Found(backend) = opened else {
+            return Err(Error::unavailable(if seen {
+                "the store is missing, and this server has used it before, so it makes no empty one"
+            } else {
+                "the store does not exist; `rosterd set` creates it"
+            }));
+        };
+        if !seen && let Some(state) = &state {
+            state.note_seen(&name)?;
+        }
         Ok(Opened {
             backend: Arc::new(backend),
             rewrites_store: table.flags & Backend1::REWRITES_STORE != 0,

@@ -29,7 +29,9 @@ impl Registered {
 
     pub extern "C" fn call(context: Handle) {
         let signal = SIGNALS.lock().get(&context.0.addr()).cloned();
-        signal.inspect(|signal| signal());
+        if let Some(signal) = signal {
+            signal();
+        }
     }
 }
 

@@ -130,8 +130,7 @@ impl Visitor<'_> for FindKey<'_> {
 /// Puts the environment in place of each `${NAME}`. `$${` is a plain `${`.
 pub fn expand(node: &mut Node) -> Result<(), FieldError> {
     if let Some(text) = node.text() {
-        *node =
-            expand_text(text).map_err(de::Error::custom).map_err(|error: FieldError| error)?.into();
+        *node = expand_text(text).map_err(<FieldError as de::Error>::custom)?.into();
         return Ok(());
     }
     let mut children = node.children_mut().into_iter().flatten();
