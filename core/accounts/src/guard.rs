@@ -23,6 +23,10 @@ struct Allowance(u32, Duration);
 const BY_USER: Allowance = Allowance(10, Duration::from_secs(30));
 const BY_ADDRESS: Allowance = Allowance(50, Duration::from_secs(2));
 
+/// How many successes, and how many counts of failures, are remembered at the least.
+const SUCCESSES: usize = 220_000;
+const DEBTS: usize = 110_000;
+
 /// One login, as MACs.
 #[derive(Clone, Copy)]
 pub struct Attempt {
@@ -30,10 +34,19 @@ pub struct Attempt {
     account: u128,
     /// Of those and the password.
     pub secret: u128,
-    /// Of the address; of the user and the address; of the account and the address.
-    place: Option<[u128; 3]>,
+    place: Option<Place>,
     /// Whether the rules let it in. If not, the right password makes no address familiar.
     admitted: bool,
+}
+
+/// The address that a login comes from, as MACs.
+#[derive(Clone, Copy)]
+struct Place {
+    address: u128,
+    /// Of the address and the user, so that it stays familiar under a new password.
+    with_user: u128,
+    /// Of the address and the account.
+    with_account: u128,
 }
 
 struct Memory {
@@ -56,8 +69,10 @@ impl Memory {
     /// user has logged in from has a count of its own, so that an attack does not lock it out.
     fn ledgers(&mut self, attempt: &Attempt) -> (u128, Option<u128>) {
         match attempt.place {
-            Some([_, pair, own]) if self.familiar.get(pair).is_some() => (own, None),
-            place => (attempt.account, place.map(|[address, ..]| address)),
+            Some(place) if self.familiar.get(place.with_user).is_some() => {
+                (place.with_account, None)
+            }
+            place => (attempt.account, place.map(|place| place.address)),
         }
     }
 
@@ -88,11 +103,11 @@ impl Memory {
     }
 
     fn note_place(&mut self, attempt: &Attempt) {
-        attempt
-            .place
-            .into_iter()
-            .filter(|_| attempt.admitted)
-            .for_each(|[_, pair, _]| self.familiar.insert(pair, ()));
+        if attempt.admitted
+            && let Some(place) = attempt.place
+        {
+            self.familiar.insert(place.with_user, ());
+        }
     }
 }
 
@@ -103,11 +118,10 @@ impl Guard {
     pub fn new() -> Result<Self> {
         let mut key = [0; 64];
         getrandom::fill(&mut key).map_err(Error::unavailable)?;
-        let [size, debts] = [220_000, 110_000];
         let memory = Memory {
-            successes: Recent::new(size),
-            familiar: Recent::new(size),
-            debts: Recent::new(debts),
+            successes: Recent::new(SUCCESSES),
+            familiar: Recent::new(SUCCESSES),
+            debts: Recent::new(DEBTS),
             logged: None,
         };
         Ok(Self { key: Hmac::new(&key.into()), memory: Mutex::new(memory) })
@@ -115,9 +129,10 @@ impl Guard {
 
     fn mac(&self, kind: u8, parts: &[&[u8]]) -> u128 {
         let mut mac = self.key.clone().chain_update([kind]);
-        parts.iter().for_each(|part| {
-            [&(part.len() as u32).to_le_bytes(), *part].iter().for_each(|bytes| mac.update(bytes))
-        });
+        for part in parts {
+            mac.update(&(part.len() as u32).to_le_bytes());
+            mac.update(part);
+        }
         mac.finalize().into_bytes().first_chunk().map_or(0, |half| u128::from_le_bytes(*half))
     }
 
@@ -130,7 +145,8 @@ impl Guard {
                 IpAddr::V6(address) => address.to_bits() | u128::from(u64::MAX),
             };
             let address = self.mac(1, &[&network.to_le_bytes()]);
-            [address, self.mac(2, &[user, &network.to_le_bytes()]), account ^ address]
+            let with_user = self.mac(2, &[user, &network.to_le_bytes()]);
+            Place { address, with_user, with_account: account ^ address }
         });
         Attempt {
             account,
@@ -149,7 +165,9 @@ impl Guard {
             .successes
             .get(attempt.account)
             .is_some_and(|secret| secret.ct_eq(&attempt.secret).into());
-        known.then(|| memory.note_place(attempt));
+        if known {
+            memory.note_place(attempt);
+        }
         Ok(known)
     }
 

@@ -14,7 +14,7 @@ use rosterd_stage::{Limits, Stage};
 use rosterd_store::Store;
 use tokio::sync::oneshot;
 
-use crate::guard::{Attempt, Guard};
+use crate::guard::{Attempt, Charge, Guard};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -60,6 +60,23 @@ fn dropped<T>(_: T) -> Error {
     Error::unavailable("the password could not be checked; the log says why")
 }
 
+/// Does the work of a check that has no hash.
+fn take_as_long(decoy: Option<&Hash>, password: &[u8]) {
+    std::hint::black_box(match decoy {
+        Some(decoy) => decoy.verify(password),
+        None => rosterd_password::hash(password).is_ok(),
+    });
+}
+
+/// Queues a new hash in place of `stored`, without waiting. It yields to a password that was set
+/// meanwhile.
+fn replace_hash(store: &Store, user: &Key, stored: Vec<u8>, password: &[u8]) {
+    if let (Ok(field), Ok(new)) = (user.path().child("password"), rosterd_password::hash(password))
+    {
+        drop(store.write(Write::new().if_value(field.clone(), stored).set(field, new)));
+    }
+}
+
 impl Hashing {
     pub fn new(store: Store, guard: Arc<Guard>) -> Self {
         Self { stage: LazyLock::new(stage), state: Arc::default(), store, guard }
@@ -69,7 +86,7 @@ impl Hashing {
         let (password, (reply, hashed)) = (password.to_vec(), oneshot::channel());
         let job = move || drop(reply.send(rosterd_password::hash(&password)));
         self.stage.submit(Box::new(job), 1).map_err(Error::unavailable)?;
-        hashed.await.map_err(dropped)
+        hashed.await.map_err(dropped)?.map_err(Error::unavailable)
     }
 
     /// Whether the password fits `hash`; with no hash it does not, but takes as long to say so.
@@ -85,8 +102,10 @@ impl Hashing {
         let upgrade = upgrade.filter(|_| self.load().queued == 0);
         let checked = self.begin(attempt, hash.map(Arc::new), password.to_vec(), upgrade)?;
         let right = checked.await.map_err(dropped)?;
-        // This notes the address of a caller that shared another's check.
-        right.then(|| self.guard.recall(&attempt));
+        if right {
+            // This notes the address of a caller that shared another's check.
+            _ = self.guard.recall(&attempt);
+        }
         Ok(right)
     }
 
@@ -107,31 +126,28 @@ impl Hashing {
             attempt,
             right: None,
         };
-        state.decoy = hash.clone().or(state.decoy.take());
+        if hash.is_some() {
+            state.decoy.clone_from(&hash);
+        }
         let (decoy, (reply, checked)) = (state.decoy.clone(), oneshot::channel());
         let (shared, store) = (Arc::clone(&self.state), self.store.clone());
         let job = move || {
-            let fits = match &decoy {
-                Some(decoy) => decoy.verify(&password),
-                None => rosterd_password::hash(&password).is_empty(),
+            let right = match &hash {
+                Some(hash) => hash.verify(&password),
+                None => {
+                    take_as_long(decoy.as_deref(), &password);
+                    false
+                }
             };
-            let right = fits && hash.is_some();
             ending.right = Some(right);
             drop(ending);
             shared.lock().checking.remove(&attempt.secret);
             _ = reply.send(right);
-            if let Some((user, stored)) =
-                upgrade.filter(|_| right && hash.is_some_and(|hash| hash.should_upgrade(&password)))
-                && let Ok(field) = user.path().child("password")
+            if right
+                && let Some((user, stored)) = upgrade
+                && hash.is_some_and(|hash| hash.should_upgrade(&password))
             {
-                // Queued, and not waited for. It yields to a password that was set meanwhile.
-                drop(
-                    store.write(
-                        Write::new()
-                            .if_value(field.clone(), stored)
-                            .set(field, rosterd_password::hash(&password)),
-                    ),
-                );
+                replace_hash(&store, &user, stored, &password);
             }
         };
         self.stage.submit(Box::new(job), 1).map_err(Error::unavailable)?;
@@ -151,15 +167,14 @@ impl Hashing {
 struct Ending {
     guard: Arc<Guard>,
     attempt: Attempt,
-    charge: Option<crate::guard::Charge>,
+    charge: Option<Charge>,
     right: Option<bool>,
 }
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        self.charge
-            .take()
-            .into_iter()
-            .for_each(|charge| self.guard.settle(&self.attempt, charge, self.right));
+        if let Some(charge) = self.charge.take() {
+            self.guard.settle(&self.attempt, charge, self.right);
+        }
     }
 }

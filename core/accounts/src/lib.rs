@@ -32,6 +32,14 @@ pub struct Accounts {
     counts: Arc<[AtomicU64; 4]>,
 }
 
+/// How a login ended, as an index into [`OUTCOMES`].
+enum Counted {
+    Remembered,
+    Accepted,
+    Refused,
+    Deferred,
+}
+
 const OUTCOMES: [&str; 4] = ["remembered", "accepted", "refused", "deferred"];
 
 /// A user whose password was right, with the hash that showed it.
@@ -73,19 +81,15 @@ impl Accounts {
 
     /// A login for an operator, to which `allow_from` and `services` do not apply.
     pub async fn check(&self, user: &[u8], password: &[u8]) -> Result<bool> {
-        Ok(self
-            .accept(&Login { user, password, service: "check", remote: None }, None, true)
-            .await?
-            .is_some())
+        let login = Login { user, password, service: "check", remote: None };
+        Ok(self.accept(&login, None, true).await?.is_some())
     }
 
     /// Whether the user exists and no rule refuses this service and address, whatever the password.
     pub async fn admits(&self, user: &[u8], service: &str, remote: Option<IpAddr>) -> Result<bool> {
-        Ok(self
-            .credentials(user_key(user).as_ref(), Some(Origin { service, remote }))
-            .await?
-            .1
-            .is_ok())
+        let origin = Origin { service, remote };
+        let (_, rules) = self.credentials(user_key(user).as_ref(), Some(origin)).await?;
+        Ok(rules.is_ok())
     }
 
     /// Sets a new password, if the login with the old one succeeds.
@@ -126,17 +130,18 @@ impl Accounts {
     ) -> Result<Option<Accepted>> {
         let verdict = self.judge(login, origin, upgrade).await;
         let outcome = match &verdict {
-            Ok(Ok(accepted)) => usize::from(!accepted.remembered),
+            Ok(Ok(Accepted { remembered: true, .. })) => Counted::Remembered,
+            Ok(Ok(_)) => Counted::Accepted,
             Ok(Err(refusal)) => {
                 log::warn!("login failed: {}: {refusal}", describe(login));
-                2
+                Counted::Refused
             }
             Err(error) => {
                 self.guard.note_deferred(login, error);
-                3
+                Counted::Deferred
             }
         };
-        self.counts[outcome].fetch_add(1, Ordering::Relaxed);
+        self.counts[outcome as usize].fetch_add(1, Ordering::Relaxed);
         verdict.map(Result::ok)
     }
 
@@ -152,22 +157,19 @@ impl Accounts {
         // The password is checked even if a rule refuses, so that guesses count alike for everyone.
         let attempt = self.guard.attempt(name, &stored, login, rules.is_ok());
         let remembered = self.guard.recall(&attempt)?;
-        let mut password = Ok(());
-        if !remembered {
-            let hash = Hash::parse(&stored)
-                .inspect_err(|error| password = Err(Refusal::Hash(*error)))
-                .ok();
+        let password = if remembered {
+            Ok(())
+        } else {
+            let hash = Hash::parse(&stored);
+            let refusal =
+                hash.as_ref().map_or_else(|why| Refusal::Hash(*why), |_| Refusal::WrongPassword);
             let upgrade =
                 key.clone().filter(|_| upgrade && rules.is_ok()).map(|key| (key, stored.clone()));
-            if !self.hashing.verify(attempt, hash, login.password, upgrade).await? {
-                password = password.and(Err(Refusal::WrongPassword));
-            }
-        }
-        Ok(rules.and(password).and(key.ok_or(Refusal::UnknownUser)).map(|key| Accepted {
-            key,
-            stored,
-            remembered,
-        }))
+            let right = self.hashing.verify(attempt, hash.ok(), login.password, upgrade).await?;
+            if right { Ok(()) } else { Err(refusal) }
+        };
+        let key = rules.and(password).and(key.ok_or(Refusal::UnknownUser));
+        Ok(key.map(|key| Accepted { key, stored, remembered }))
     }
 }
 

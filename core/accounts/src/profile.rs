@@ -14,11 +14,10 @@ impl Accounts {
         let Some(user) = user_key(user) else { return Ok(Lookup::Absent) };
         let mut profile =
             self.with_defaults(&user, &[fields, &["groups"]].concat(), Freshness::Best).await?;
-        if let Lookup::Found(profile) = &mut profile {
-            profile
-                .children_mut()
-                .into_iter()
-                .for_each(|all| all.retain(|name, _| fields.contains(&name.as_str())));
+        if let Lookup::Found(profile) = &mut profile
+            && let Some(all) = profile.children_mut()
+        {
+            all.retain(|name, _| fields.contains(&name.as_str()));
         }
         Ok(profile)
     }

@@ -5,12 +5,12 @@
 //! ```
 //! use rosterd_password::{Hash, hash};
 //!
-//! let stored = hash(b"open sesame");
+//! let stored = hash(b"open sesame")?;
 //! assert!(Hash::parse(stored.as_bytes())?.verify(b"open sesame"));
 //!
 //! let old = Hash::parse(b"{PLAIN}open sesame")?;
 //! assert!(old.verify(b"open sesame") && old.should_upgrade(b"open sesame"));
-//! # Ok::<(), rosterd_password::HashError>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod cost;
@@ -37,12 +37,15 @@ const NEW_HASH_COST: Params = match Params::new(19 * 1024, 2, 1, None) {
 /// Hashes a new password with Argon2id: 19 MiB, 2 passes, 1 lane and a random salt.
 ///
 /// The caller refuses a password that is empty or over [`MAX_PASSWORD`], since it would never match.
-pub fn hash(password: &[u8]) -> String {
-    Argon2::new(Algorithm::Argon2id, Version::V0x13, NEW_HASH_COST)
-        .hash_password(password)
-        .expect("the system gives random bytes and 19 MiB of memory")
-        .to_string()
+pub fn hash(password: &[u8]) -> Result<String, CannotHash> {
+    let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, NEW_HASH_COST);
+    Ok(argon2.hash_password(password).map_err(CannotHash)?.to_string())
 }
+
+/// The system gave no random bytes or no memory for a new hash.
+#[derive(Debug, thiserror::Error)]
+#[error("the password could not be hashed: {0}")]
+pub struct CannotHash(argon2::password_hash::Error);
 
 /// Why no password can match what is stored. It never holds any of the stored text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

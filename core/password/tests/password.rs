@@ -61,16 +61,16 @@ fn a_hash_is_not_its_own_password() {
 
 #[test]
 fn a_new_hash_is_salted_argon2id_and_reads_every_byte() {
-    let stored = hash(b"tab\t\xff\0end");
+    let stored = hash(b"tab\t\xff\0end").unwrap();
     assert!(stored.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"), "{stored}");
-    assert_ne!(stored, hash(b"tab\t\xff\0end"));
+    assert_ne!(stored, hash(b"tab\t\xff\0end").unwrap());
     assert!(parsed(&stored).verify(b"tab\t\xff\0end"));
     assert!(!parsed(&stored).verify(b"tab\t\xff"));
 }
 
 #[test]
 fn an_empty_password_never_matches_even_its_own_hash() {
-    assert!(!matches(&hash(b""), ""));
+    assert!(!matches(&hash(b"").unwrap(), ""));
     assert!(!matches("{PLAIN-MD5}d41d8cd98f00b204e9800998ecf8427e", ""));
 }
 
