@@ -29,10 +29,12 @@ pub fn notice_forks() {
 
 /// Runs a call that says yes or no.
 pub fn call(body: impl FnOnce() -> Result<bool>) -> c_int {
-    let forked = || {
+    let answer = if FORKED.load(Ordering::Relaxed) {
         Err(Error::unavailable("a store was opened before fork(), so this process cannot use one"))
+    } else {
+        guard(body)
     };
-    match if FORKED.load(Ordering::Relaxed) { forked() } else { guard(body) } {
+    match answer {
         Ok(yes) => (!yes).into(),
         Err(error) => {
             let text = CString::new(error.to_string().replace('\0', " ")).unwrap_or_default();

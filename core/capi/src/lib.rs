@@ -32,18 +32,13 @@ struct Rosterd {
 }
 
 fn open(out: Option<&mut *mut Rosterd>, config: impl FnOnce() -> Result<Config>) -> c_int {
-    let out = out.map(|out| {
-        *out = null_mut();
-        out
-    });
+    let Some(out) = out else { return call(|| Err(null())) };
+    *out = null_mut();
     call(|| {
-        let (out, config) = (out.ok_or_else(null)?, config()?);
+        let config = config()?;
         edge::notice_forks();
-        let store = rosterd_host::open_store(
-            &config,
-            &Plugins::new(BACKENDS, Vec::new()).with_folders_of(&config),
-            Create::Never,
-        )?;
+        let plugins = Plugins::new(BACKENDS, Vec::new()).with_folders_of(&config);
+        let store = rosterd_host::open_store(&config, &plugins, Create::Never)?;
         store.follow()?;
         *out = Box::into_raw(Box::new(Rosterd { accounts: Accounts::new(store.clone())?, store }));
         Ok(true)
@@ -67,19 +62,23 @@ unsafe extern "C" fn rosterd_open_config(
     out: Option<&mut *mut Rosterd>,
 ) -> c_int {
     open(out, || {
+        if file.is_null() {
+            return Config::find();
+        }
         // SAFETY: the header's contract.
-        unsafe { bytes(file) }
-            .map_or_else(|_| Config::find(), |file| Config::read(OsStr::from_bytes(file).as_ref()))
+        Config::read(OsStr::from_bytes(unsafe { bytes(file) }?).as_ref())
     })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rosterd_close(this: *mut Rosterd) {
     call(|| {
-        // SAFETY: the header's contract.
-        let this = (!this.is_null()).then(|| unsafe { Box::from_raw(this) });
-        this.iter().for_each(|this| this.accounts.close());
-        this.iter().for_each(|this| this.store.close());
+        if !this.is_null() {
+            // SAFETY: the header's contract.
+            let this = unsafe { Box::from_raw(this) };
+            this.accounts.close();
+            this.store.close();
+        }
         Ok(true)
     });
 }
@@ -110,7 +109,9 @@ unsafe fn get(
         }
         let Some((copy, size)) = copy else { return Ok(false) };
         *out = copy?;
-        length.into_iter().for_each(|length| *length = size);
+        if let Some(length) = length {
+            *length = size;
+        }
         Ok(true)
     })
 }
@@ -176,7 +177,11 @@ unsafe fn count(
 ) -> c_int {
     call(|| {
         // SAFETY: the caller's promise.
-        Ok(unsafe { write(this, path, step) }?.map(|number| now.map(|now| *now = number)).is_some())
+        let Some(number) = unsafe { write(this, path, step) }? else { return Ok(false) };
+        if let Some(now) = now {
+            *now = number;
+        }
+        Ok(true)
     })
 }
 

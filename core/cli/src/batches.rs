@@ -68,11 +68,16 @@ impl<'a> Batches<'a> {
         Ok(if self.rewrites[collection] { &mut self.last } else { &mut self.next })
     }
 
-    async fn commit_next(&mut self) -> Result<()> {
+    async fn await_commit(&mut self) -> Result<()> {
         if let Some((commit, records)) = self.committing.take() {
             commit.await?;
             self.committed += records;
         }
+        Ok(())
+    }
+
+    async fn commit_next(&mut self) -> Result<()> {
+        self.await_commit().await?;
         let edits = std::mem::take(&mut self.next).edits;
         let records = edits.puts.len() + edits.deletes.len();
         self.committing = Some((Box::pin(self.store.raw_write(edits)), records));
@@ -84,7 +89,7 @@ impl<'a> Batches<'a> {
         self.commit_next().await?;
         self.next = std::mem::take(&mut self.last);
         self.commit_next().await?;
-        self.commit_next().await?;
+        self.await_commit().await?;
         if self.rewrites.keys().any(|collection| ["users", "groups"].contains(&collection.as_str()))
         {
             self.store.await_revocation().await;

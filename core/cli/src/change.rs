@@ -29,7 +29,9 @@ pub async fn run(command: Change, store: &Store, out: &mut Out) -> Ended {
         Outcome::Done(numbers) if deletes && numbers == [0] => Err(absent(&path)),
         Outcome::Done(_) => Ok(()),
         Outcome::Declined(Declined::Absent) => {
-            Err(absent(&path.key().filter(|_| counts).map_or(path, |key| key.path())))
+            // A counter's fields are made as needed, so what it lacks is its record.
+            let record = path.key().filter(|_| counts).map(|key| key.path());
+            Err(absent(&record.unwrap_or(path)))
         }
         Outcome::Declined(Declined::Mismatch) => {
             Err(Stop::No(format!("{path} does not hold that value")))
@@ -48,9 +50,10 @@ fn set_write(Set { path, value, json, old, .. }: Set) -> Ended<Write> {
         (_, Some(text)) => Step::Replace(json::parse(&text)?),
         _ => Step::Set(read_stdin(limits::RECORD)?),
     };
-    let write = old
-        .into_iter()
-        .fold(Write::new(), |write, old| write.if_value(path.clone(), old.into_vec()));
+    let write = match old {
+        Some(old) => Write::new().if_value(path.clone(), old.into_vec()),
+        None => Write::new(),
+    };
     Ok(write.typed(path, step))
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use rosterd_host::{Config, Create, Plugins, redact};
 use rosterd_plugin::{
     Error, Key, Result,
-    backend::{Change, Cursor, Record},
+    backend::{Cursor, Record},
 };
 use rosterd_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
@@ -77,17 +77,14 @@ impl Copier<'_> {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }
-            match (self.catch_up(&mut cursor).await, std::mem::take(&mut failing)) {
-                (Ok(()), false) => {}
-                (Ok(()), true) => log::info!("following again"),
-                (Err(error), _) if error.kind().is_refusal() => {
-                    return Err(error);
-                }
-                (Err(error), was_failing) => {
-                    failing = true;
-                    (!was_failing).then(|| log::warn!("waiting: {error}"));
-                }
+            let caught_up = self.catch_up(&mut cursor).await;
+            match &caught_up {
+                Err(error) if error.kind().is_refusal() => return caught_up,
+                Err(error) if !failing => log::warn!("waiting: {error}"),
+                Ok(()) if failing => log::info!("following again"),
+                _ => {}
             }
+            failing = caught_up.is_err();
         }
         self.catch_up(&mut cursor).await.inspect(|()| log::info!("caught up"))
     }
@@ -136,9 +133,9 @@ impl Copier<'_> {
             Some(changes) if changes.is_empty() => {}
             Some(changes) => {
                 let mut deleted = BTreeMap::<_, bool>::new();
-                changes.into_iter().for_each(|Change { key, deleted: gone, .. }| {
-                    *deleted.entry(key).or_default() |= gone
-                });
+                for change in changes {
+                    *deleted.entry(change.key).or_default() |= change.deleted;
+                }
                 let mut batches = Batches::new(self.to);
                 for keys in Vec::from_iter(deleted.keys().cloned()).chunks(CHUNK) {
                     for (key, json) in self.current(keys).await? {

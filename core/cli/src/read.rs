@@ -1,10 +1,12 @@
 //! The commands that read. Whatever may be large is printed a page at a time.
 
 use std::{
+    collections::BTreeMap,
     io::{IsTerminal, Write},
     os::unix::ffi::OsStrExt,
 };
 
+use indicatif::ProgressBar;
 use rosterd_plugin::{Error, Event, Key, Lookup, Node, Path, Pattern, json};
 use rosterd_store::Store;
 use serde::Serialize;
@@ -22,15 +24,7 @@ pub async fn run(command: Read, store: &Store, out: &mut Out) -> Ended {
             print(&store.get(&path).await?.found().ok_or_else(|| absent(&path))?, json, out)
         }
         Read::Ls { path } => list(store, &path, out).await,
-        Read::Sum { pattern, by } => {
-            store.sum(&pattern, by).await?.iter().try_for_each(|(name, total)| {
-                Ok(if by.is_some() {
-                    writeln!(out, "{name}\t{total}")
-                } else {
-                    writeln!(out, "{total}")
-                }?)
-            })
-        }
+        Read::Sum { pattern, by } => sum(store, &pattern, by, out).await,
         Read::Find { pattern, value } => {
             find(store, &pattern, value.as_deref().map(OsStrExt::as_bytes), out).await
         }
@@ -80,29 +74,32 @@ async fn each_record(
     }
 }
 
+/// Prints a collection or the whole tree, a record at a time.
 async fn get_records(store: &Store, scope: &Path, as_json: bool, out: &mut Out) -> Ended {
     let whole_tree = scope.depth() == 0;
     let last = each_record(store, scope, |previous, key, record| {
-        let opens =
+        let opens_collection =
             whole_tree && previous.is_none_or(|previous| previous.collection() != key.collection());
         if as_json {
-            let before = previous.map_or("{", |_| if opens { "}," } else { "," });
-            let collection =
-                if opens { format!("{}:{{", quoted(key.collection())) } else { String::new() };
-            return Ok(write!(
-                out,
-                "{before}{collection}{}:{}",
-                quoted(key.name()),
-                json::to_string(record)
-            )?);
+            let before = match previous {
+                None => "{",
+                Some(_) if opens_collection => "},",
+                Some(_) => ",",
+            };
+            write!(out, "{before}")?;
+            if opens_collection {
+                write!(out, "{}:{{", quoted(key.collection()))?;
+            }
+            return Ok(write!(out, "{}:{}", quoted(key.name()), json::to_string(record))?);
         }
-        let entry = std::collections::BTreeMap::from([(key.name(), record)]);
+        let entry = BTreeMap::from([(key.name(), record)]);
         if !whole_tree {
             return Ok(out.write_all(yaml(&entry)?.as_bytes())?);
         }
-        let text = yaml(&std::collections::BTreeMap::from([(key.collection(), entry)]))?;
+        // Each record is written below its collection's line, which only the first one keeps.
+        let text = yaml(&BTreeMap::from([(key.collection(), entry)]))?;
         let indented = text.split_once('\n').map_or("", |(_, rest)| rest);
-        Ok(out.write_all(if opens { &text } else { indented }.as_bytes())?)
+        Ok(out.write_all(if opens_collection { &text } else { indented }.as_bytes())?)
     });
     match (last.await?, whole_tree) {
         (None, false) => Err(absent(scope)),
@@ -121,6 +118,16 @@ async fn list(store: &Store, path: &Path, out: &mut Out) -> Ended {
         let Some(last) = names.pop() else { return Ok(()) };
         after = last;
     }
+}
+
+async fn sum(store: &Store, pattern: &Pattern, by: Option<usize>, out: &mut Out) -> Ended {
+    for (name, total) in store.sum(pattern, by).await? {
+        match by {
+            Some(_) => writeln!(out, "{name}\t{total}")?,
+            None => writeln!(out, "{total}")?,
+        }
+    }
+    Ok(())
 }
 
 async fn find(store: &Store, pattern: &Pattern, value: Option<&[u8]>, out: &mut Out) -> Ended {
@@ -142,10 +149,13 @@ async fn export(store: &Store, scope: &Path, out: &mut Out) -> Ended {
             Error::invalid(format!("{scope} is a field: an export holds whole records")).into()
         );
     }
-    let bar =
-        Some(progress::records("exported", None)).filter(|_| !std::io::stdout().is_terminal());
+    let bar = if std::io::stdout().is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress::records("exported", None)
+    };
     let last = each_record(store, scope, |_, key, record| {
-        bar.iter().for_each(|bar| bar.inc(1));
+        bar.inc(1);
         write_line(&key.path(), record, out)
     });
     if last.await?.is_none() && scope.depth() > 0 { Err(absent(scope)) } else { Ok(()) }

@@ -36,24 +36,29 @@ fn cell(value: &Value) -> String {
     }
 }
 
+fn print_table(section: &Value, columns: &[&str], out: &mut Out) -> Ended {
+    let mut rows = vec![Vec::from_iter(columns.iter().map(|column| column.to_uppercase()))];
+    for row in section.as_array().into_iter().flatten() {
+        rows.push(columns.iter().map(|column| cell(&row[column])).collect());
+    }
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    for row in &rows {
+        let padded =
+            row.iter().enumerate().map(|(column, text)| format!("{text:0$}  ", width(column)));
+        writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+    }
+    Ok(writeln!(out)?)
+}
+
 pub fn run(config: &Config, as_json: bool, out: &mut Out) -> Ended {
     let status = rosterd_host::ask_status(config)?;
     if as_json {
         writeln!(out, "{status}")?;
-    }
-    for (section, columns) in TABLES.iter().filter(|_| !as_json) {
-        let rows = status[section].as_array().into_iter().flatten();
-        let mut rows: Vec<Vec<_>> =
-            rows.map(|row| columns.iter().map(|column| cell(&row[column])).collect()).collect();
-        rows.insert(0, columns.iter().map(|column| column.to_uppercase()).collect());
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        for row in &rows {
-            let padded =
-                row.iter().enumerate().map(|(column, text)| format!("{text:0$}  ", width(column)));
-            writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+    } else {
+        for (section, columns) in TABLES {
+            print_table(&status[section], columns, out)?;
         }
-        writeln!(out)?;
     }
     if status["healthy"] == true { Ok(()) } else { Err(Stop::No("a store is unavailable".into())) }
 }

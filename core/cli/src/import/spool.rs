@@ -51,6 +51,27 @@ fn columns(line: &str) -> [&str; 7] {
     std::array::from_fn(|_| columns.next().unwrap_or_default())
 }
 
+/// Refuses twins among the records at `offsets`, whose keys have the same hash.
+fn compare_keys(records: &mut BufWriter<File>, offsets: impl Iterator<Item = u64>) -> Result<()> {
+    let mut earlier = Vec::<String>::new();
+    for offset in offsets {
+        let mut line = String::new();
+        reread(records, offset)?.read_line(&mut line)?;
+        let [number, collection, name, written, ..] = columns(&line);
+        for [first, other_collection, other_name, as_first, ..] in
+            earlier.iter().map(|line| columns(line))
+        {
+            if (other_collection, other_name) == (collection, name) {
+                return Err(Error::invalid(format!(
+                    "line {number}: {written} is the same record as {as_first} on line {first}"
+                )));
+            }
+        }
+        earlier.push(line);
+    }
+    Ok(())
+}
+
 impl Spool {
     pub fn new() -> Result<Self> {
         let buckets = (0..BUCKETS).map(|_| temporary(4096)).collect::<Result<_>>()?;
@@ -101,25 +122,7 @@ impl Spool {
             entries.sort_unstable();
             for alike in entries.chunk_by(|a, b| a >> 64 == b >> 64).filter(|alike| alike.len() > 1)
             {
-                let mut earlier = Vec::<String>::new();
-                for &entry in alike {
-                    let line = reread(&mut self.records, entry as u64)?
-                        .lines()
-                        .next()
-                        .transpose()?
-                        .unwrap_or_default();
-                    let [number, collection, name, written, ..] = columns(&line);
-                    if let Some([first, _, _, as_first, ..]) = earlier
-                        .iter()
-                        .map(|line| columns(line))
-                        .find(|c| c[1..3] == [collection, name])
-                    {
-                        return Err(Error::invalid(format!(
-                            "line {number}: {written} is the same record as {as_first} on line {first}"
-                        )));
-                    }
-                    earlier.push(line);
-                }
+                compare_keys(&mut self.records, alike.iter().map(|&entry| entry as u64))?;
             }
         }
         Ok(())
