@@ -9,24 +9,32 @@ use rosterd_plugin::{
 };
 
 /// A sound backend but for the flaw that its URL names.
-struct Flawed(Memory, String);
+struct Flawed {
+    store: Memory,
+    /// The store as it was when this instance opened it.
+    old: Memory,
+    flaw: String,
+}
 
 impl Backend for Flawed {
     fn open(options: &Open, deadline: Instant) -> Answer<Self> {
-        Ok(Memory::open(options, deadline)?.map(|memory| Self(memory, options.url.clone())))
+        Ok(Memory::open(options, deadline)?.map(|store| {
+            let old = Memory::default();
+            old.copy_from(&store);
+            Self { store, old, flaw: options.url.clone() }
+        }))
     }
 
     fn get(&self, keys: &[Key], deadline: Instant) -> Result<Snapshot> {
-        let mut snapshot = self.0.get(keys, deadline)?;
-        if let (true, Some(last)) = (self.1 == "torn read", keys.len().checked_sub(1)) {
-            std::thread::sleep(std::time::Duration::from_millis(2));
-            snapshot.records[last] = self.0.get(&keys[last..], deadline)?.records.remove(0);
+        let mut snapshot = self.store.get(keys, deadline)?;
+        if self.flaw == "torn read" && keys.len() > 1 {
+            snapshot.records[0] = self.old.get(&keys[..1], deadline)?.records.remove(0);
         }
         Ok(snapshot)
     }
 
     fn collections(&self, deadline: Instant) -> Result<Vec<String>> {
-        self.0.collections(deadline)
+        self.store.collections(deadline)
     }
 
     fn scan(
@@ -36,24 +44,24 @@ impl Backend for Flawed {
         limit: usize,
         deadline: Instant,
     ) -> Result<Vec<Record>> {
-        let mut page = self.0.scan(collection, after, limit, deadline)?;
-        if self.1 == "misordered page" {
+        let mut page = self.store.scan(collection, after, limit, deadline)?;
+        if self.flaw == "misordered page" {
             page.sort_by_key(|record| record.key.name().len());
         }
         Ok(page)
     }
 
     fn update(&self, keys: &[Key], edit: &mut Edit, deadline: Instant) -> Result<Cursor> {
-        if self.1 == "lost update" {
-            let edits = edit(self.0.get(keys, deadline)?);
-            return self.0.update(keys, &mut |_| edits.clone(), deadline);
+        if self.flaw == "lost update" {
+            let edits = edit(self.store.get(keys, deadline)?);
+            return self.store.update(keys, &mut |_| edits.clone(), deadline);
         }
-        self.0.update(keys, edit, deadline)
+        self.store.update(keys, edit, deadline)
     }
 
     fn changes(&self, since: Cursor, deadline: Instant) -> Result<Changes> {
-        let mut answer = self.0.changes(since, deadline)?;
-        match (self.1.as_str(), &mut answer.changes) {
+        let mut answer = self.store.changes(since, deadline)?;
+        match (self.flaw.as_str(), &mut answer.changes) {
             ("skipped change", Some(changes)) => {
                 changes.retain(|change| change.revision.0 % 16 != 0)
             }
