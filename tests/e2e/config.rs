@@ -2,7 +2,7 @@
 
 use std::{io::Read, os::unix::fs::PermissionsExt};
 
-use rosterd_tests::{Client, Process, Site, assert_has, binary, free_port, run};
+use rosterd_tests::{Client, Process, Site, assert_has, binary, free_port, run, wait_until};
 
 #[test]
 fn with_no_configuration_serve_uses_the_default_store_and_stops_cleanly() {
@@ -68,7 +68,7 @@ fn paths_are_relative_to_the_file_and_values_stay_as_typed() {
         site.path("log"),
     );
     server.await_log("INFO ready");
-    assert!(site.path("etc/x: #y.db").exists());
+    wait_until("the store is created", || site.path("etc/x: #y.db").exists());
     assert_eq!(site.path("etc/a.sock").metadata().unwrap().permissions().mode() & 0o777, 0o660);
     let mut client = Client::connect(&format!("redis://127.0.0.1:{port}")).unwrap();
     assert_has(&client.ask(&["GET", "/users/john"]), &["-NOAUTH"]);

@@ -10,10 +10,13 @@ fn serve(site: &Site) -> Server {
 fn sessions_expire_unless_renewed_and_never_touch_the_store() {
     let site = Site::default();
     let server = serve(&site);
+    wait_until("the store is created", || site.run(&["export"]).status == 0);
     let mut client = server.client();
+    wait_until("one is renewed before it expires", || {
+        assert_eq!(client.ask(&["SET", "kept", "a", "PX", "300"]), "OK");
+        client.ask(&["GETEX", "kept", "EX", "100"]) == "a"
+    });
     for (command, reply) in [
-        ("SET kept a PX 300", "OK"),
-        ("GETEX kept EX 100", "a"),
         ("SET idle b PX 300", "OK"),
         ("SET kept c NX", "nil"),
         ("SELECT 2", "OK"),

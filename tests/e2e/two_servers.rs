@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rosterd_tests::{Client, Site};
+use rosterd_tests::{Client, Site, wait_until};
 
 #[test]
 fn racing_writers_on_one_user_lose_no_field() {
@@ -24,9 +24,7 @@ fn racing_writers_on_one_user_lose_no_field() {
     });
     assert_eq!(site.ok(&["sum", "/users/john/**"]), "320");
     for server in &servers {
-        rosterd_tests::wait_until("it has every field", || {
-            server.ask(&["TREE.SUM", "/users/john/**"]) == "320"
-        });
+        wait_until("it has every field", || server.ask(&["TREE.SUM", "/users/john/**"]) == "320");
     }
 }
 
@@ -63,7 +61,11 @@ fn kill_9_loses_no_acknowledged_write_and_splits_none() {
             .into_iter()
             .map(|(client, name)| std::thread::spawn(move || write(client, name)))
             .collect();
-        std::thread::sleep(Duration::from_millis(random.u64(20..150)));
+        wait_until("a write of this round is stored", || {
+            site.run(&["get", &format!("/left/r{round}w0/n")]).status == 0
+        });
+        // So that the kill comes at another point of a commit each time.
+        std::thread::sleep(Duration::from_millis(random.u64(..100)));
         drop(victim);
         for (acknowledged, name) in writers.into_iter().map(|writer| writer.join().unwrap()) {
             let stored = |side| {
@@ -76,5 +78,4 @@ fn kill_9_loses_no_acknowledged_write_and_splits_none() {
             );
         }
     }
-    assert_ne!(site.ok(&["sum", "/left/*/n"]), "0");
 }

@@ -11,7 +11,10 @@ mod process;
 mod proxy;
 mod site;
 
-use std::time::{Duration, Instant};
+use std::{
+    net::{Ipv4Addr, SocketAddrV4},
+    time::{Duration, Instant},
+};
 
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
@@ -21,6 +24,7 @@ pub use ftp::Ftp;
 pub use mail::MailSystem;
 pub use process::{Process, Ran, run};
 pub use proxy::Proxy;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use site::{Client, Server, Site};
 
 /// Waits until `condition` gives something. It fails the test after a minute.
@@ -42,9 +46,19 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
-/// A TCP port on loopback that was free a moment ago.
+/// A TCP port on loopback that is the caller's until this process ends.
+///
+/// A socket stays bound to it without listening. So the system hands the port to nobody else and
+/// refuses connections to it, while a server that sets `SO_REUSEADDR` can listen there.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+            .unwrap();
+    net::sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let address = SocketAddrV4::try_from(net::getsockname(&socket).unwrap()).unwrap();
+    std::mem::forget(socket);
+    address.port()
 }
 
 /// Asserts that `text` has each of `parts` in it.

@@ -57,6 +57,7 @@ impl History {
     pub fn prepare(server: &Server) {
         let users = format!(r#"{{"even": "", "odd": "", "pool": {{"credits": {CREDITS}}}}}"#);
         assert_eq!(server.ask(&["TREE.SET", "/users", &users]), "OK");
+        // Promise 2: until then, another server may still say that they are absent.
         std::thread::sleep(Duration::from_millis(100));
     }
 

@@ -73,9 +73,10 @@ pub struct Galera {
 
 impl Galera {
     pub fn new() -> Self {
-        // Below the ports that the system hands out, since each node needs four in a row.
+        // Each node needs four ports in a row. These lie between the FTP tests' passive ports and
+        // those that the system hands out.
         let mut galera =
-            Self { nodes: Vec::new(), site: Site::default(), base: fastrand::u16(200..300) * 100 };
+            Self { nodes: Vec::new(), site: Site::default(), base: fastrand::u16(230..320) * 100 };
         (0..3).for_each(|node| galera.start(node));
         galera.sql(0, "CREATE DATABASE roster").ok();
         galera

@@ -14,16 +14,16 @@ use super::RESP;
 fn clients_that_trickle_never_read_or_idle_are_cut_off_while_others_are_served() {
     let site = Site::default();
     site.run_with(&["set", "/files/large", "--stdin"], vec![b'x'; 1 << 20]).ok();
-    let server = site.serve_config(
-        "a",
-        &format!("plugins: [{}]", RESP.replace('}', ", idle_timeout: 600ms, max_connections: 4}")),
-    );
-    let [mut trickling, mut deaf, mut idle] =
-        [(); 3].map(|()| UnixStream::connect(&server.socket).unwrap());
+    let strict = "{name: resp, listen: 'unix:strict.sock', idle_timeout: 600ms}";
+    let server = site.serve_config("a", &format!("plugins: [{RESP}, {strict}]"));
+    let send = |bytes: &str| {
+        let mut stream = UnixStream::connect(site.path("strict.sock")).unwrap();
+        stream.write_all(bytes.as_bytes()).unwrap();
+        stream
+    };
     let mut sound = server.client();
-    assert_eq!(UnixStream::connect(&server.socket).unwrap().read(&mut [0]).unwrap(), 0);
-    deaf.write_all("GET /files/large\r\n".repeat(2000).as_bytes()).unwrap();
-    trickling.write_all(b"*1\r\n$100000\r\n").unwrap();
+    let _deaf = send(&"GET /files/large\r\n".repeat(2000));
+    let (mut trickling, mut idle) = (send("*1\r\n$100000\r\n"), send(""));
     wait_until("both are cut off", || {
         assert_eq!(sound.ask(&["PING"]), "PONG");
         drop(trickling.write_all(b"x"));
@@ -31,6 +31,17 @@ fn clients_that_trickle_never_read_or_idle_are_cut_off_while_others_are_served()
     });
     assert_eq!(idle.read(&mut [0]).unwrap(), 0);
     assert!(server.memory("VmHWM") < 300 << 10);
+}
+
+#[test]
+fn a_client_beyond_max_connections_is_turned_away() {
+    let site = Site::default();
+    let entry = RESP.replace('}', ", max_connections: 1}");
+    let server = site.serve_config("a", &format!("plugins: [{entry}]"));
+    let mut first = server.client();
+    assert_eq!(first.ask(&["PING"]), "PONG");
+    assert_eq!(UnixStream::connect(&server.socket).unwrap().read(&mut [0]).unwrap(), 0);
+    assert_eq!(first.ask(&["PING"]), "PONG");
 }
 
 #[test]

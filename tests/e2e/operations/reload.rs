@@ -1,9 +1,19 @@
 //! What SIGHUP changes, and what it leaves.
 
-use rosterd_tests::{Client, Site, assert_has, wait_until};
+use rosterd_tests::{Client, Server, Site, assert_has, wait_for};
 use rustix::process::Signal;
 
 use super::RESP;
+
+/// Gives the server `config`, and returns the line that it logs about that.
+fn reload(site: &Site, server: &Server, config: &str) -> String {
+    let before = server.log().matches("reloaded").count();
+    site.write("a.yaml", config);
+    server.signal(Signal::HUP);
+    wait_for("it has tried", || {
+        server.log().lines().filter(|line| line.contains("reloaded")).nth(before).map(str::to_owned)
+    })
+}
 
 #[test]
 fn sighup_applies_a_good_configuration_and_a_bad_one_changes_nothing() {
@@ -21,17 +31,13 @@ fn sighup_applies_a_good_configuration_and_a_bad_one_changes_nothing() {
         [session.ask(&["SET", "k", "kept"]), server.ask(&["INCR", "/users/amy/n"])],
         ["OK", "2"]
     );
-    let reload = |config: String| {
-        let before = server.log().matches("reloaded").count();
-        site.write("a.yaml", config);
-        server.signal(Signal::HUP);
-        wait_until("it has tried", || server.log().matches("reloaded").count() > before);
-        server.log().lines().last().unwrap().to_owned()
-    };
+    let reload = |config: String| reload(&site, &server, &config);
     let read_only = RESP.replace('}', ", read_only: true}");
     for bad in [
         config(old, "{name: resp, listen: 'unix:no/such.sock'}"),
+        config(old, &RESP.replace('}', ", tokn: x}")),
         config("'sqlite:typo.db'", &read_only),
+        config(old, RESP) + "\nplugin_dirs: [missing]",
         "plugins: [".into(),
     ] {
         assert_has(&reload(bad), &["not reloaded"]);
@@ -42,7 +48,7 @@ fn sighup_applies_a_good_configuration_and_a_bad_one_changes_nothing() {
     assert_eq!(session.ask(&["GET", "k"]), "kept");
     reload(config("{store: 'sqlite:roster.db', frozen: true}", RESP));
     assert_has(&server.ask(&["INCR", "/users/amy/n"]), &["-TRYAGAIN", "frozen"]);
-    assert_eq!(site.ok(&["get", "/users/amy/n"]), "5");
+    assert_eq!(site.ok(&["get", "/users/amy/n"]), "7");
     reload("plugins: []".into());
     assert_has(&reload("plugins: [".into()), &["not reloaded"]);
 }

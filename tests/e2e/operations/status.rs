@@ -63,6 +63,7 @@ fn status_and_health_follow_the_store() {
 fn prometheus_accepts_the_metrics_and_the_rules_and_the_dashboard_uses_real_ones() {
     let (site, port) = (Site::default(), free_port());
     let _server = site.serve_config("a", &format!("metrics: 127.0.0.1:{port}\nplugins: [{RESP}]"));
+    wait_until("a poll has succeeded", || fetch(port, "/metrics").contains("lag_seconds{"));
     let metrics = fetch(port, "/metrics").split_once("\r\n\r\n").unwrap().1.to_owned();
     run(&mut site.program("promtool", &["check", "metrics"]), metrics.as_bytes()).ok();
     let [alerts, dashboard] =
