@@ -4,7 +4,8 @@ use std::{
     fs::{self, File, Permissions},
     io::Write,
     os::unix::fs::{PermissionsExt, symlink},
-    time::{Duration, SystemTime},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant, SystemTime},
 };
 
 use fastrand::Rng;
@@ -180,26 +181,32 @@ fn hand_edits_that_race_with_writes_from_two_servers_all_survive() {
                 format!("<!-- hand {n} -->\n")
             }
         };
-        let mut by_hand = 0;
+        let (mut by_hand, mut random, written) = (0, Rng::with_seed(1), &AtomicU64::new(0));
         std::thread::scope(|scope| {
             let write = |(server, user): (&Server, &'static str)| {
                 let mut client = server.client();
                 scope.spawn(move || {
-                    (0..40).for_each(|n| {
-                        assert_eq!(
-                            client.ask(&["SET", &format!("/users/{user}/n/f{n}"), "1"]),
-                            "OK"
-                        )
-                    })
+                    for n in 0..40 {
+                        let path = format!("/users/{user}/n/f{n}");
+                        assert_eq!(client.ask(&["SET", &path, "1"]), "OK");
+                        written.fetch_add(1, Relaxed);
+                    }
                 })
             };
             let writers: Vec<_> = servers.iter().zip(["ann", "bob"]).map(write).collect();
-            while !writers.iter().all(|writer| writer.is_finished()) {
+            let are_done = || writers.iter().all(|writer| writer.is_finished());
+            while !are_done() {
                 let mut file = File::options().append(true).open(site.path("users")).unwrap();
                 file.write_all(comment(by_hand).as_bytes()).unwrap();
                 drop(file);
                 by_hand += 1;
-                std::thread::sleep(Duration::from_millis(20));
+                // A write starts again after each edit, so edits on a timer would starve it on a slow
+                // disk. The next one comes at a random moment of a later write.
+                let (before, began) = (written.load(Relaxed), Instant::now());
+                wait_until("a write is done", || written.load(Relaxed) > before || are_done());
+                std::thread::sleep(
+                    began.elapsed().min(Duration::from_millis(200)).mul_f64(random.f64()),
+                );
             }
         });
         assert_eq!(site.ok(&["sum", "/users/*/n/*"]), "80");
