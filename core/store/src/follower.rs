@@ -165,6 +165,7 @@ impl Follower {
                     "{}: its changes cannot be listed, so the cache starts anew",
                     mount.link.name()
                 );
+                mount.surveys.forget();
             }
             let moved = now != *cursor;
             *cursor = now;

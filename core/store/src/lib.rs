@@ -15,6 +15,7 @@ mod mount;
 mod query;
 mod read;
 mod status;
+mod survey;
 mod watch;
 mod write;
 

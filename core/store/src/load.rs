@@ -58,14 +58,15 @@ impl Mount {
             }
         }
         let leased = self.follower.leases(now);
-        self.this.upgrade().inspect(|mount| mount.note_miss(key, now));
         let recent = |began| leased || now.since(began) <= LEASE;
         let loaded = self.cache.load(key, recent, |ticket, reply| {
             let load =
                 Load { key: key.clone(), ticket, deadline: Instant::now() + DEADLINE, reply };
             self.reads.submit(load, 1).map_err(refused)
         });
-        loaded?.await.unwrap_or_else(|_| Err(dropped()))
+        let entry = loaded?.await.unwrap_or_else(|_| Err(dropped()))?;
+        self.note_miss(key, entry.record.is_some(), now);
+        Ok(entry)
     }
 
     /// The best entry there is. If the store is slow or away, that is the cached one, which shows

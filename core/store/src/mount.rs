@@ -18,6 +18,7 @@ use crate::{
     follower::Follower,
     link::{Connect, Link, Opened, Outage},
     load::Load,
+    survey::Surveys,
     watch,
     write::{self, Job},
 };
@@ -69,6 +70,7 @@ pub(crate) struct Mount {
     pub this: Weak<Self>,
     pub cache: Cache,
     pub census: Census,
+    pub surveys: Surveys,
     pub follower: Arc<Follower>,
     /// Only a server has a journal.
     pub counters: Option<Counters>,
@@ -137,6 +139,7 @@ impl Mount {
             cache: Cache::new(options.cache_size),
             this: Weak::clone(this),
             census: Census::default(),
+            surveys: Surveys::default(),
             follower,
             counters,
             news,

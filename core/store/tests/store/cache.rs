@@ -1,6 +1,9 @@
 //! The cache, in the orders of events that could leave it stale.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::{
+    sync::atomic::Ordering::SeqCst,
+    time::{Duration, Instant},
+};
 
 use futures_executor::block_on;
 use futures_util::{FutureExt, future::join_all};
@@ -140,16 +143,29 @@ fn the_cache_keeps_within_its_size() {
     assert!(names().filter(|at| server.store.peek(&path(at), |_| {}).is_some()).count() <= 10);
 }
 
+fn await_at_hand(server: &Instance, at: &str) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while server.store.peek(&path(at), |_| {}).is_none() {
+        assert!(Instant::now() < deadline, "{at} still needs a read");
+        server.poll();
+    }
+}
+
+#[test]
+fn after_many_misses_on_records_the_rest_are_cached() {
+    let (_, server, command, _folder) = server_and_command();
+    let field = |n| format!("/users/u{n}/a");
+    command.write((0..900).fold(Write::new(), |write, n| write.set(path(&field(n)), "1"))).unwrap();
+    server.poll();
+    (0..800).for_each(|n| assert_eq!(server.get(&field(n)).unwrap(), "1"));
+    await_at_hand(&server, &field(899));
+}
+
 #[test]
 fn after_many_misses_new_names_need_no_read_and_new_records_are_still_found() {
     let (_, server, command, _folder) = server_and_command();
     (0..600).for_each(|n| assert_eq!(server.get(&format!("/users/u{n}")), None));
-    let at_hand = |at| server.store.peek(&path(at), |_| {});
-    let warm = || at_hand("/users/never-seen").is_some() && at_hand("/users/john/a").is_some();
-    assert!((0..5000).any(|_| {
-        server.poll();
-        warm()
-    }));
+    await_at_hand(&server, "/users/never-seen");
     server.set("/users/own/a", "1");
     assert_eq!(server.get("/users/own/a").unwrap(), "1");
     command.set("/users/theirs/a", "2");
