@@ -13,6 +13,7 @@ use rosterd_plugin::{
 mod source;
 
 const HEADER: &[u8] = b"rosterd journal 1\n";
+const WRITER: &str = "w0123456789abcdef";
 
 /// A frame's sequence number and adds.
 type Frame = (u64, Vec<(Path, i64)>);
@@ -20,7 +21,7 @@ type Frame = (u64, Vec<(Path, i64)>);
 fn read(bytes: &[u8]) -> std::io::Result<Vec<Frame>> {
     let (mut file, mut frames) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
     file.write_all(bytes).unwrap();
-    source::read(&[file.path().into()], |frame| frames.push((frame.sequence, frame.adds)))?;
+    source::read(&[file.path().into()], WRITER, |frame| frames.push((frame.sequence, frame.adds)))?;
     Ok(frames)
 }
 
@@ -29,10 +30,11 @@ fn read(bytes: &[u8]) -> std::io::Result<Vec<Frame>> {
 pub fn journal(input: &[u8]) {
     let is_ours = input.starts_with(HEADER) || HEADER.starts_with(input);
     assert_eq!(read(input).is_ok(), is_ours || input.iter().all(|&byte| byte == 0));
-    let head = [input.len() as u32, crc32fast::hash(input)].map(u32::to_le_bytes);
+    let head = [input.len() as u32, crc32fast::hash(&[WRITER.as_bytes(), input].concat())]
+        .map(u32::to_le_bytes);
     let sealed = [head.as_flattened(), input].concat();
     let mut rest = &sealed[..];
-    let taken = source::decode(&mut rest).map_or(0, |_| sealed.len());
+    let taken = source::decode(&mut rest, WRITER).map_or(0, |_| sealed.len());
     assert_eq!(rest.len(), sealed.len() - taken);
 
     let Some((place, lines)) = input.split_first_chunk() else { return };
@@ -44,7 +46,14 @@ pub fn journal(input: &[u8]) {
     for (sequence, line) in (1..).zip(String::from_utf8_lossy(lines).split('\n').take(16)) {
         let (start, adds) = (bytes.len(), Vec::from_iter(line.split(' ').filter_map(add)));
         let seen = Cursor { revision: Revision(sequence), tag: 1 };
-        source::encode(&mut bytes, sequence, 0, seen, adds.iter().map(|add| (&add.0, add.1)));
+        source::encode(
+            &mut bytes,
+            WRITER,
+            sequence,
+            0,
+            seen,
+            adds.iter().map(|add| (&add.0, add.1)),
+        );
         frames.push((sequence, adds));
         spans.push(start..bytes.len());
     }

@@ -144,7 +144,7 @@ impl Mount {
         ledger.waiting_since.get_or_insert_with(Tick::now);
         ledger.open.merge(own, |seen| seen);
         let Ledger { last, settled, unwritten, .. } = &mut *ledger;
-        journal::encode(unwritten, *last, *settled, seen, adds(write));
+        journal::encode(unwritten, counters.writer(), *last, *settled, seen, adds(write));
         drop(ledger);
         let (reply, synced) = oneshot::channel();
         // A refusal drops the sender, which reads as a journal that failed.

@@ -174,9 +174,9 @@ impl Counters {
                 open.take_in(frame)
             }
         };
-        journal::read(&journal.files(), &mut take_in)?;
+        journal::read(&journal.files(), self.writer(), &mut take_in)?;
         let mut unwritten = ledger.unwritten.as_slice();
-        std::iter::from_fn(|| journal::decode(&mut unwritten)).for_each(take_in);
+        std::iter::from_fn(|| journal::decode(&mut unwritten, self.writer())).for_each(take_in);
         ledger
             .generations()
             .flat_map(|(_, deltas)| deltas.keys())
@@ -258,7 +258,14 @@ impl Mount {
         } else if ledger.settled == ledger.last && ledger.noted < ledger.settled {
             ledger.noted = ledger.settled;
             let Ledger { unwritten, settled, caught_up, .. } = &mut *ledger;
-            journal::encode(unwritten, *settled, *settled, *caught_up, std::iter::empty());
+            journal::encode(
+                unwritten,
+                counters.writer(),
+                *settled,
+                *settled,
+                *caught_up,
+                std::iter::empty(),
+            );
             drop(self.syncs.submit(oneshot::channel().0, 1));
         }
     }

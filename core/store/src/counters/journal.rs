@@ -2,7 +2,8 @@
 //!
 //! A frame is its length and CRC-32 (`u32`s), then `sequence`, `settled`, the Unix time, a cursor's
 //! revision and tag, and for each add its delta, its path's length and its path. Numbers are
-//! little-endian and, but for the first two, 64 bits wide.
+//! little-endian and, but for the first two, 64 bits wide. The CRC begins with the writer's id, which
+//! no client knows, so that the remains of a torn frame cannot be made to spell another.
 
 use std::{
     collections::BTreeMap,
@@ -34,8 +35,16 @@ pub struct Frame {
     pub adds: Vec<(Path, i64)>,
 }
 
+fn checksum(writer: &str, body: &[u8]) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(writer.as_bytes());
+    crc.update(body);
+    crc.finalize()
+}
+
 pub fn encode<'a>(
     out: &mut Vec<u8>,
+    writer: &str,
     sequence: u64,
     settled: u64,
     seen: Cursor,
@@ -53,7 +62,7 @@ pub fn encode<'a>(
     }
     let (head, body) = out[start..].split_at_mut(8);
     head[..4].copy_from_slice(&(body.len() as u32).to_le_bytes());
-    head[4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+    head[4..].copy_from_slice(&checksum(writer, body).to_le_bytes());
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
@@ -61,11 +70,12 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 /// Takes the next frame off `bytes`, if a whole one is there.
-pub fn decode(bytes: &mut &[u8]) -> Option<Frame> {
+pub fn decode(bytes: &mut &[u8], writer: &str) -> Option<Frame> {
     let mut rest = *bytes;
     let (length, crc) =
         (u32::from_le_bytes(take(&mut rest)?), u32::from_le_bytes(take(&mut rest)?));
-    let mut body = rest.split_off(..length as usize).filter(|body| crc32fast::hash(body) == crc)?;
+    let mut body =
+        rest.split_off(..length as usize).filter(|body| checksum(writer, body) == crc)?;
     let number = |body: &mut &[u8]| take(body).map(u64::from_le_bytes);
     let (sequence, settled, time) = (number(&mut body)?, number(&mut body)?, number(&mut body)?);
     let seen = Cursor { revision: Revision(number(&mut body)?), tag: number(&mut body)? };
@@ -94,7 +104,7 @@ pub fn files(folder: &FilePath) -> io::Result<BTreeMap<String, Vec<PathBuf>>> {
 }
 
 /// Reads the frames of one writer's files in order. A torn tail is a write that never returned.
-pub fn read(files: &[PathBuf], mut each: impl FnMut(Frame)) -> io::Result<()> {
+pub fn read(files: &[PathBuf], writer: &str, mut each: impl FnMut(Frame)) -> io::Result<()> {
     for file in files {
         let bytes = fs::read(file)?;
         let unfinished = bytes.iter().all(|&byte| byte == 0) || HEADER.starts_with(&bytes);
@@ -108,7 +118,7 @@ pub fn read(files: &[PathBuf], mut each: impl FnMut(Frame)) -> io::Result<()> {
         // Zeros at the end are room that was never used, but a frame may end in some.
         let unused = rest.iter().rev().take_while(|&&byte| byte == 0).count();
         while rest.len() > unused {
-            let Some(frame) = decode(&mut rest) else {
+            let Some(frame) = decode(&mut rest, writer) else {
                 skipped.get_or_insert(bytes.len() - rest.len());
                 rest = &rest[1..];
                 continue;

@@ -155,6 +155,10 @@ impl Counters {
         })
     }
 
+    fn writer(&self) -> &str {
+        self.mark_key.name()
+    }
+
     pub fn unflushed(&self) -> u64 {
         let ledger = self.ledger.lock();
         ledger.last.saturating_sub(ledger.settled)

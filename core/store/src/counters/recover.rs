@@ -87,12 +87,12 @@ fn replay(
     elsewhere: &[String],
 ) -> Result<()> {
     let mut settled = 0;
-    journal::read(files, |frame| settled = frame.settled.max(settled))?;
+    journal::read(files, mark_key.name(), |frame| settled = frame.settled.max(settled))?;
     for attempt in 0.. {
         let deadline = Instant::now() + DEADLINE;
         let stored = backend.get(std::slice::from_ref(mark_key), deadline)?.records.pop().flatten();
         let mut backlog = Backlog::after(mark::read(stored.as_deref())?.through.max(settled));
-        journal::read(files, |frame| backlog.take_in(frame))?;
+        journal::read(files, mark_key.name(), |frame| backlog.take_in(frame))?;
         let Some((seen, time)) = backlog.first else { break };
         if time + mark::LIFETIME < unix_time() + MARGIN {
             log::error!(

@@ -191,7 +191,8 @@ fn a_journal_as_old_as_its_pruned_mark_is_set_aside() {
     let mut bytes = fs::read(file).unwrap();
     let frame = &mut bytes["rosterd journal 1\n".len()..];
     frame[24..32].fill(0);
-    let crc = crc32fast::hash(&frame[8..][..frame[0].into()]);
+    let writer = file.file_prefix().unwrap().as_encoded_bytes();
+    let crc = crc32fast::hash(&[writer, &frame[8..][..frame[0].into()]].concat());
     frame[4..8].copy_from_slice(&crc.to_le_bytes());
     fs::write(file, bytes).unwrap();
     let old = Record {
@@ -242,4 +243,13 @@ fn damage_inside_a_journal_costs_only_the_add_that_it_hit() {
     bytes[120] ^= 1;
     fs::write(file, bytes).unwrap();
     assert_eq!(cluster.server("a").get(N).unwrap(), "101");
+}
+
+#[test]
+fn a_frame_made_without_the_writers_id_is_no_frame() {
+    let cluster = Cluster::new();
+    cluster.server("a").add(N, 5);
+    let file = &cluster.journals("a")[0];
+    fs::copy(file, file.with_file_name("w0.1.journal")).unwrap();
+    assert_eq!(cluster.server("a").get(N).unwrap(), "5");
 }
