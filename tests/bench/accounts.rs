@@ -19,6 +19,10 @@ pub fn random_user() -> usize {
     fastrand::usize(..USERS)
 }
 
+pub fn random_home() -> String {
+    home(fastrand::usize(..1 << 39))
+}
+
 /// A text as long as a SHA512-CRYPT hash.
 pub fn hash(user: usize) -> String {
     format!("$6${user:016}${user:086}")
@@ -76,5 +80,5 @@ pub fn start_redis(site: &Site, options: &str) -> Process {
 /// Sets a user's home to something new, through a RESP client.
 pub fn set_home(client: &mut Client) {
     let path = format!("/users/{}/home", name(random_user()));
-    assert_eq!(client.ask(&["SET", &path, &home(fastrand::usize(..1 << 39))]), "OK");
+    assert_eq!(client.ask(&["SET", &path, &random_home()]), "OK");
 }

@@ -9,9 +9,14 @@ use mysql::{Conn, OptsBuilder, prelude::Queryable};
 use rosterd_tests::{Client, Database, Engine, Server, Site};
 
 use crate::{
-    accounts::{self, USERS, get_home, hash, home, name, random_user},
-    measure::{Unit, closed_loop, compare, lag, percentile, redis_benchmark, report, time},
+    accounts::{self, USERS, get_home, hash, home, name, random_home, random_user},
+    measure::{
+        CONNECTIONS, Unit, closed_loop, compare, lag, percentile, rate, redis_benchmark, report,
+        time,
+    },
 };
+
+const LONE_WRITER: &str = "one connection, 16 rows a commit";
 
 /// A MariaDB at its default durability, with room for all the data in memory.
 pub fn database() -> Database {
@@ -82,13 +87,13 @@ pub fn beside_mariadb() {
 
     let direct = || connect(&database);
     let select = || select_rate(direct);
-    // Each user once, on a new server whose cache is too small to be warmed.
-    let uncached = || {
-        resp_rate(&site.serve_mounted("cold", "cache_size: 1MiB"), USERS, |client, turn| {
-            get_home(client, turn * 7919 % USERS)
-        })
+    let each_once = |server: Server| {
+        resp_rate(&server, USERS, |client, turn| get_home(client, turn * 7919 % USERS))
     };
-    compare("uncached `GET` on MariaDB", "`SELECT`", "≥ 1", Unit::PerSecond, uncached, select);
+    let first = || each_once(site.serve("new"));
+    compare("first `GET` of each user", "`SELECT`", "≥ 1", Unit::PerSecond, first, select);
+    let missed = || each_once(site.serve_mounted("small", "cache_size: 1MiB"));
+    compare("`GET` that always misses", "`SELECT`", "≥ 1", Unit::PerSecond, missed, select);
     let server = site.serve("a");
     (0..4).for_each(|_| _ = resp_rate(&server, USERS, get_home));
     let cached = || resp_rate(&server, usize::MAX, |client, _| get_home(client, random_user()));
@@ -105,23 +110,44 @@ pub fn beside_mariadb() {
     };
     compare("one hot durable counter", "`UPDATE`", "≥ 4", Unit::PerSecond, add, update);
     let _redis = accounts::start_redis(&site, "--appendonly yes --appendfsync always");
-    let rate = |socket| redis_benchmark(&site, socket, &format!("-n 50000 INCRBY {counter} 1"));
+    let incr = |socket| redis_benchmark(&site, socket, &format!("-n 50000 INCRBY {counter} 1"));
     compare(
         "one hot durable counter",
         "Redis, `appendfsync always`",
         "≥ 1",
         Unit::PerSecond,
-        || rate("a.sock"),
-        || rate("redis.sock"),
+        || incr("a.sock"),
+        || incr("redis.sock"),
     );
 
     let set = || resp_rate(&server, usize::MAX, |client, _| accounts::set_home(client));
     let update = || {
         sql_rate(direct, "UPDATE users SET home = ? WHERE name = ?", || {
-            vec![home(fastrand::usize(..1 << 39)), name(random_user())]
+            vec![random_home(), name(random_user())]
         })
     };
     compare("durable `SET` on MariaDB", "`UPDATE`", "≥ 1", Unit::PerSecond, set, update);
+    let limit = || lone_writer_rate(direct());
+    compare("durable `SET` on MariaDB", LONE_WRITER, "", Unit::PerSecond, set, limit);
+}
+
+/// The most that one writer at a time can do for clients that each wait for their write: it reads a
+/// row for each, rewrites them and commits. It takes no lock, logs no change and serves no socket.
+fn lone_writer_rate(mut connection: Conn) -> f64 {
+    let each = |item| [item; CONNECTIONS].join(", ");
+    let read = format!("SELECT * FROM users WHERE name IN ({})", each("?"));
+    let write = format!(
+        "INSERT INTO users (name, home) VALUES {} ON DUPLICATE KEY UPDATE home = VALUES(home)",
+        each("(?, ?)")
+    );
+    let [read, write] = [read, write].map(|sql| connection.prep(sql).unwrap());
+    let commit = || {
+        let names = [(); CONNECTIONS].map(|()| name(random_user()));
+        connection.exec_drop(&read, names.to_vec()).unwrap();
+        let rows = names.into_iter().flat_map(|name| [name, random_home()]);
+        connection.exec_drop(&write, Vec::from_iter(rows)).unwrap();
+    };
+    CONNECTIONS as f64 * rate(1500, commit)
 }
 
 /// The time from a write's return on one server until another serves it, while all ten write.

@@ -85,6 +85,11 @@ pub fn closed_loop<W: FnMut(usize)>(most: usize, connect: impl Fn() -> W + Sync)
     clients.iter().map(|client| client.0).sum::<usize>() as f64 / time.as_secs_f64()
 }
 
+/// The rate at which one thread does `work`, so many times in a row.
+pub fn rate(times: u32, mut work: impl FnMut()) -> f64 {
+    f64::from(times) * 1000.0 / time(|| (0..times).for_each(|_| work()))
+}
+
 /// The rate that `redis-benchmark` reports. It stops at the first error reply.
 pub fn redis_benchmark(site: &Site, socket: &str, arguments: &str) -> f64 {
     let arguments = format!("-s {socket} -c {CONNECTIONS} --csv {arguments}");

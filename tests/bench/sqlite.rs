@@ -6,8 +6,8 @@ use rosterd_tests::Site;
 use rusqlite::Connection;
 
 use crate::{
-    accounts::{self, USERS, hash, home, name, random_user},
-    measure::{Unit, closed_loop, command_time, compare},
+    accounts::{self, USERS, hash, home, name, random_home, random_user},
+    measure::{Unit, closed_loop, command_time, compare, rate},
 };
 
 fn direct(site: &Site) -> Connection {
@@ -47,13 +47,7 @@ pub fn beside_sqlite() {
     let theirs = || {
         let connection = direct(&site);
         let mut update = connection.prepare("UPDATE users SET home = ? WHERE name = ?").unwrap();
-        let write = |_| {
-            assert_eq!(
-                update.execute([home(fastrand::usize(..1 << 39)), name(random_user())]),
-                Ok(1)
-            )
-        };
-        4000.0 * 1000.0 / crate::measure::time(|| (0..4000).for_each(write))
+        rate(4000, || assert_eq!(update.execute([random_home(), name(random_user())]), Ok(1)))
     };
     compare(
         "durable `SET` on SQLite",

@@ -62,9 +62,11 @@ impl<D: Dialect> Link<D> {
                 .map(|keys| name_list(keys, &mut parameters))
                 .collect();
             self.query(statements::snapshot::<D>(&sizes), &parameters, &mut |row| {
-                match places.get(&(row.text(2)?, row.text(3)?)) {
-                    Some(&at) => records[at] = Some(body(row, 4)?),
-                    None => now = Some(cursor(row)?),
+                if now.is_none() && row.number(0)? >= 0 {
+                    now = Some(cursor(row)?);
+                }
+                if let Some(&at) = places.get(&(row.text(2)?, row.text(3)?)) {
+                    records[at] = Some(body(row, 4)?);
                 }
                 Ok(Continue(()))
             })?;

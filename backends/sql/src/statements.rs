@@ -46,17 +46,27 @@ pub fn lock<D: Dialect>() -> String {
     format!("{}; {VERSION} {}", D::BEGIN, D::FOR_UPDATE)
 }
 
-/// The last revision and tag, then records: `sizes` says how many names each collection has.
+/// Records, where `sizes` says how many names each collection has. Each row of the first collection
+/// has the last revision and tag, and there is one with an empty name if none is found: MariaDB takes
+/// a third longer over a `UNION`.
 pub fn snapshot<D: Dialect>(sizes: &[usize]) -> String {
+    let named = |&size: &usize| format!("collection = ? AND name IN ({})", repeat("?", size));
+    let mut conditions = sizes.iter().map(named);
+    let (records, joined) = match conditions.next() {
+        Some(first) => (
+            "COALESCE(collection, ''), COALESCE(name, ''), body",
+            format!("LEFT JOIN rosterd_records ON {first}"),
+        ),
+        None => ("'', '', ''", String::new()),
+    };
     let mut sql = format!(
-        "SELECT revision, tag, '', '', '' FROM rosterd_changes \
+        "SELECT revision, tag, {records} FROM rosterd_changes {joined} \
          WHERE revision = (SELECT MAX(revision) FROM rosterd_changes) AND {}",
         D::IS_PRIMARY
     );
-    for &size in sizes {
-        sql += " UNION ALL SELECT 0, 0, collection, name, body FROM rosterd_records WHERE collection = ? AND name IN (";
-        sql += &repeat("?", size);
-        sql += ")";
+    for condition in conditions {
+        sql += " UNION ALL SELECT -1, 0, collection, name, body FROM rosterd_records WHERE ";
+        sql += &condition;
     }
     finish::<D>(sql)
 }

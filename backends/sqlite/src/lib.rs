@@ -25,7 +25,7 @@ impl Dialect for Sqlite {
     const FOR_UPDATE: &str = "";
     const IS_PRIMARY: &str = "1";
     const PREPARE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; \
-         PRAGMA cache_size = -16384";
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16384";
 
     fn new(options: &Open) -> Answer<Self> {
         let file = options.file()?;

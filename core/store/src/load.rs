@@ -136,17 +136,10 @@ impl Mount {
     /// The read stage's handler: one `get` for all the loads that are waiting.
     pub fn load_batch(&self, loads: Vec<Load>) {
         let mut keys: Vec<_> = loads.iter().map(|load| load.key.clone()).collect();
-        keys.extend(self.counters.as_ref().map(|counters| counters.mark_key.clone()));
         keys.sort_unstable();
         keys.dedup();
-        let (read_at, deadline) = (Tick::now(), loads[0].deadline);
-        let read =
-            self.call(deadline, |backend| backend.get(&keys, deadline)).and_then(|snapshot| {
-                let mark = self.counters.as_ref().map(|counters| {
-                    counters.note_mark(record(&keys, &snapshot, &counters.mark_key)?, &self.cache)
-                });
-                Ok((mark.transpose()?.unwrap_or(0), snapshot))
-            });
+        let read_at = Tick::now();
+        let read = self.read_with_mark(&mut keys, loads[0].deadline);
         for Load { key, ticket, reply, .. } in loads {
             let entry = read.as_ref().map_err(Error::clone).and_then(|(mark, snapshot)| {
                 let node =
@@ -157,6 +150,25 @@ impl Mount {
             self.cache.land(&key, ticket, entry.as_ref().ok());
             drop(reply.send(entry));
         }
+    }
+
+    /// Reads the sorted `keys`, and tells which of this server's adds they include. It may add the
+    /// mark's own key to them.
+    fn read_with_mark(&self, keys: &mut Vec<Key>, deadline: Instant) -> Result<(u64, Snapshot)> {
+        let get = |keys: &[Key]| self.call(deadline, |backend| backend.get(keys, deadline));
+        let Some(counters) = &self.counters else { return Ok((0, get(keys)?)) };
+        if let Some(mark) = counters.known_mark(keys) {
+            let snapshot = get(keys)?;
+            if counters.known_mark(keys) == Some(mark) {
+                return Ok((mark, snapshot));
+            }
+        }
+        if let Err(place) = keys.binary_search(&counters.mark_key) {
+            keys.insert(place, counters.mark_key.clone());
+        }
+        let snapshot = get(keys)?;
+        let stored = record(keys, &snapshot, &counters.mark_key)?;
+        Ok((counters.note_mark(stored, &self.cache)?, snapshot))
     }
 }
 

@@ -90,6 +90,7 @@ impl Cache {
         recent: impl FnOnce(Tick) -> bool,
         begin: impl FnOnce(Ticket, oneshot::Sender<Result<Entry>>) -> Result<()>,
     ) -> Result<Loaded> {
+        self.shelf.note_miss(key);
         let mut state = self.state.lock();
         state.tickets += 1;
         let ticket = match state.loading.get(key) {

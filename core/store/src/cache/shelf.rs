@@ -96,10 +96,17 @@ impl Shelf {
 
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let entry = self.table.get(key);
-        if self.is_crowded() && (entry.is_none() || fastrand::u8(..) < 32) {
+        if entry.is_some() && self.is_crowded() && fastrand::u8(..) < 32 {
             self.weights.get(key);
         }
         entry
+    }
+
+    /// Counts toward letting a record in when the cache is full.
+    pub fn note_miss(&self, key: &Key) {
+        if self.is_crowded() {
+            self.weights.get(key);
+        }
     }
 
     pub fn insert(&self, key: &Key, entry: &Entry) {

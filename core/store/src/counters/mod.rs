@@ -168,6 +168,14 @@ impl Counters {
         self.ledger.lock().settled
     }
 
+    /// The mark for a read of `keys`, if the store need not be asked for it: none of them has
+    /// unflushed adds, and no flush is under way. It holds if it is the same after the read.
+    pub fn known_mark(&self, keys: &[Key]) -> Option<u64> {
+        let ledger = self.ledger.lock();
+        let has_adds = |key| ledger.open.bytes_in(key) > 0;
+        (ledger.sealed.is_empty() && !keys.iter().any(has_adds)).then_some(ledger.settled)
+    }
+
     /// At least the first `limit` records after `after` that have unflushed adds.
     pub fn records_with_adds(&self, collection: &str, after: &str, limit: usize) -> BTreeSet<Key> {
         let ledger = self.ledger.lock();
