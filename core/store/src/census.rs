@@ -58,9 +58,9 @@ impl Mount {
     pub(crate) fn take_census(&self, collection: &str) -> Result<usize> {
         self.census.rolls.write().insert(collection.into(), Roll::default());
         let (began, mut hashes) = (Tick::now(), Vec::new());
-        let size = self.each_page(collection, |keys| {
-            hashes.extend(keys.iter().map(|key| self.census.hash(key)));
-            hashes.len() <= MAX_NAMES
+        let size = self.each_page(collection, |page| {
+            hashes.extend(page.iter().map(|record| self.census.hash(&record.key)));
+            Ok(hashes.len() <= MAX_NAMES)
         });
         hashes.sort_unstable();
         hashes.shrink_to_fit();

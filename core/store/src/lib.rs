@@ -16,6 +16,7 @@ mod query;
 mod read;
 mod status;
 mod survey;
+mod warm;
 mod watch;
 mod write;
 

@@ -31,6 +31,11 @@ pub(crate) fn parse(key: &Key, json: &str) -> Result<Node> {
     node.map_err(|error| Error::unavailable(error).at(format_args!("the stored record {key}")))
 }
 
+/// A stored record, or its absence, as the cache keeps it.
+pub(crate) fn pack(key: &Key, json: Option<&str>) -> Result<Option<Packed>> {
+    json.map(|json| Ok(Packed::new(&parse(key, json)?))).transpose()
+}
+
 impl Mount {
     /// The cached entry, if it is confirmed for a request that began at `now`.
     pub fn at_hand(&self, key: &Key, now: Tick) -> Option<Entry> {
@@ -109,42 +114,16 @@ impl Mount {
         }
     }
 
-    /// Loads those of `keys` that are not cached, on the calling thread, if the cache has room.
-    pub fn warm(&self, keys: Vec<Key>) -> bool {
-        let now = Tick::now();
-        for keys in keys.chunks(255) {
-            let (mut loads, deadline) = (Vec::new(), Instant::now() + DEADLINE);
-            for key in
-                keys.iter().filter(|key| self.cache.has_room() && self.at_hand(key, now).is_none())
-            {
-                drop(self.cache.load(
-                    key,
-                    |_| true,
-                    |ticket, reply| {
-                        loads.push(Load { key: key.clone(), ticket, deadline, reply });
-                        Ok(())
-                    },
-                ));
-            }
-            if !loads.is_empty() {
-                self.load_batch(loads);
-            }
-        }
-        self.cache.has_room()
-    }
-
     /// The read stage's handler: one `get` for all the loads that are waiting.
     pub fn load_batch(&self, loads: Vec<Load>) {
         let mut keys: Vec<_> = loads.iter().map(|load| load.key.clone()).collect();
         keys.sort_unstable();
         keys.dedup();
         let read_at = Tick::now();
-        let read = self.read_with_mark(&mut keys, loads[0].deadline);
+        let read = self.read_counted(&mut keys, loads[0].deadline);
         for Load { key, ticket, reply, .. } in loads {
             let entry = read.as_ref().map_err(Error::clone).and_then(|(mark, snapshot)| {
-                let node =
-                    record(&keys, snapshot, &key)?.map(|json| parse(&key, json)).transpose()?;
-                let record = node.as_ref().map(Packed::new);
+                let record = pack(&key, record(&keys, snapshot, &key)?)?;
                 Ok(Entry { record, cursor: snapshot.cursor, mark: *mark, read_at })
             });
             self.cache.land(&key, ticket, entry.as_ref().ok());
@@ -152,17 +131,26 @@ impl Mount {
         }
     }
 
-    /// Reads the sorted `keys`, and tells which of this server's adds they include. It may add the
-    /// mark's own key to them.
-    fn read_with_mark(&self, keys: &mut Vec<Key>, deadline: Instant) -> Result<(u64, Snapshot)> {
-        let get = |keys: &[Key]| self.call(deadline, |backend| backend.get(keys, deadline));
-        let Some(counters) = &self.counters else { return Ok((0, get(keys)?)) };
-        if let Some(mark) = counters.known_mark(keys) {
-            let snapshot = get(keys)?;
-            if counters.known_mark(keys) == Some(mark) {
+    /// Reads the sorted `keys`, and tells which of this server's adds they include.
+    fn read_counted(&self, keys: &mut Vec<Key>, deadline: Instant) -> Result<(u64, Snapshot)> {
+        let known_mark = || self.counters.as_ref()?.known_mark(keys);
+        if let Some(mark) = known_mark() {
+            let snapshot = self.call(deadline, |backend| backend.get(keys, deadline))?;
+            if known_mark() == Some(mark) {
                 return Ok((mark, snapshot));
             }
         }
+        self.read_with_mark(keys, deadline)
+    }
+
+    /// Reads the sorted `keys` together with this server's mark, whose key it adds to them.
+    pub fn read_with_mark(
+        &self,
+        keys: &mut Vec<Key>,
+        deadline: Instant,
+    ) -> Result<(u64, Snapshot)> {
+        let get = |keys: &[Key]| self.call(deadline, |backend| backend.get(keys, deadline));
+        let Some(counters) = &self.counters else { return Ok((0, get(keys)?)) };
         if let Err(place) = keys.binary_search(&counters.mark_key) {
             keys.insert(place, counters.mark_key.clone());
         }

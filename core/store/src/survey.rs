@@ -9,7 +9,7 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rosterd_plugin::{Key, Name, Result};
+use rosterd_plugin::{Key, Name, Result, backend::Record};
 
 use crate::{
     clock::{DEADLINE, Tick},
@@ -92,20 +92,18 @@ impl Mount {
         let run = move || {
             let size = match &survey {
                 (Purpose::Census, collection) => self.take_census(collection),
-                (Purpose::Warming, collection) => {
-                    self.each_page(collection, |keys| self.warm(keys))
-                }
+                (Purpose::Warming, collection) => self.warm(collection),
             };
             self.surveys.finish(&survey, size.ok());
         };
         std::thread::Builder::new().name("survey".into()).spawn(run).map(drop)
     }
 
-    /// Visits the keys of a collection for as long as `visit` says so, and gives their number.
+    /// Visits the records of a collection for as long as `visit` says so, and gives their number.
     pub(crate) fn each_page(
         &self,
         collection: &str,
-        mut visit: impl FnMut(Vec<Key>) -> bool,
+        mut visit: impl FnMut(Vec<Record>) -> Result<bool>,
     ) -> Result<usize> {
         let (mut after, mut size) = (String::new(), 0);
         loop {
@@ -119,7 +117,7 @@ impl Mount {
             let Some(last) = page.last() else { return Ok(size) };
             last.key.name().clone_into(&mut after);
             size += page.len();
-            if !visit(page.into_iter().map(|record| record.key).collect()) {
+            if !visit(page)? {
                 return Ok(size);
             }
         }

@@ -40,8 +40,8 @@ pub struct Ticket(u64);
 
 struct Loading {
     ticket: Ticket,
-    began: Tick,
-    loaded: Loaded,
+    /// When it began, and its result. None for a record that a scan has reserved.
+    joinable: Option<(Tick, Loaded)>,
 }
 
 #[derive(Default)]
@@ -94,15 +94,31 @@ impl Cache {
         let mut state = self.state.lock();
         state.tickets += 1;
         let ticket = match state.loading.get(key) {
-            Some(loading) if recent(loading.began) => return Ok(loading.loaded.clone()),
-            Some(loading) => loading.ticket,
-            None => Ticket(state.tickets),
+            Some(Loading { ticket, joinable: Some((began, loaded)) }) => {
+                if recent(*began) {
+                    return Ok(loaded.clone());
+                }
+                *ticket
+            }
+            _ => Ticket(state.tickets),
         };
         let (began, (reply, loaded)) = (Tick::now(), oneshot::channel());
         begin(ticket, reply)?;
         let loaded = loaded.shared();
-        state.loading.insert(key.clone(), Loading { ticket, began, loaded: loaded.clone() });
+        state
+            .loading
+            .insert(key.clone(), Loading { ticket, joinable: Some((began, loaded.clone())) });
         Ok(loaded)
+    }
+
+    /// A ticket for a record that nobody is loading. Nobody waits for it: a load takes it away.
+    pub fn reserve(&self, key: &Key) -> Option<Ticket> {
+        let mut state = self.state.lock();
+        state.tickets += 1;
+        let ticket = Ticket(state.tickets);
+        let loading =
+            state.loading.entry(key.clone()).or_insert(Loading { ticket, joinable: None });
+        (loading.ticket == ticket).then_some(ticket)
     }
 
     /// Ends a load, and keeps its entry if its ticket still holds.
