@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::{Name, compare_names, limits, list_index, name, path::too_deep};
 use crate::{Error, Result};
 
@@ -16,13 +18,14 @@ pub struct Node(Content);
 
 #[derive(Clone, Debug)]
 enum Content {
-    Value(Vec<u8>),
+    /// Most are numbers and flags, which then need no allocation.
+    Value(SmallVec<[u8; 16]>),
     Children(Children),
 }
 
 impl Node {
     /// The node with no value and no children.
-    pub const EMPTY: Self = Self(Content::Value(Vec::new()));
+    pub const EMPTY: Self = Self(Content::Value(SmallVec::new_const()));
 
     /// Children named 1, 2, 3 and so on.
     pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
@@ -155,13 +158,13 @@ impl Eq for Node {}
 
 impl From<Vec<u8>> for Node {
     fn from(value: Vec<u8>) -> Self {
-        Self(Content::Value(value))
+        Self(Content::Value(value.into()))
     }
 }
 
 impl From<&[u8]> for Node {
     fn from(value: &[u8]) -> Self {
-        value.to_vec().into()
+        Self(Content::Value(SmallVec::from_slice(value)))
     }
 }
 
