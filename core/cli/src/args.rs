@@ -38,6 +38,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     #[command(flatten)]
     Read(Read),
@@ -88,6 +89,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Read {
     /// Print a value, or a subtree as YAML
     #[command(
@@ -141,6 +143,7 @@ pub enum Read {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Change {
     /// Write a value, or replace a subtree; a last name - appends to a list
     #[command(after_help = "\
@@ -206,6 +209,7 @@ pub struct Copy {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Plugin {
     /// Show each plugin, what it offers and where it comes from
     List,
@@ -217,6 +221,7 @@ pub enum Plugin {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum User {
     /// Add a user with a password
     Add(WithPassword),

@@ -93,7 +93,7 @@ fn with_store(store: Store, command: impl AsyncFnOnce(&Store) -> Ended) -> Ended
     ended
 }
 
-/// One read is a chain of short turns by three threads. To wake another core for each takes longer
+/// One read is a chain of short turns by SQLite's thread and this one. To wake another core for each takes longer
 /// than the turn.
 fn stay_on_this_core() {
     use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};

@@ -19,9 +19,11 @@ use crate::{
 
 pub async fn run(command: Read, store: &Store, out: &mut Out) -> Ended {
     match command {
-        Read::Get { path, json } if path.depth() < 2 => get_records(store, &path, json, out).await,
         Read::Get { path, json } => {
-            print(&store.get(&path).await?.found().ok_or_else(|| absent(&path))?, json, out)
+            let Some(key) = path.key() else { return get_records(store, &path, json, out).await };
+            let record = store.raw_record(&key)?.found();
+            let node = record.as_ref().and_then(|record| record.get(path.fields()));
+            print(node.ok_or_else(|| absent(&path))?, json, out)
         }
         Read::Ls { path } => list(store, &path, out).await,
         Read::Sum { pattern, by } => sum(store, &pattern, by, out).await,

@@ -145,7 +145,7 @@ impl Plugin {
         Ok(known.into_iter().flatten().collect())
     }
 
-    /// One of its tables, checked.
+    /// One of its tables, checked. A built-in plugin was compiled against the host's own layouts.
     pub(crate) fn table<T: Table>(&self) -> Result<Option<&'static T>> {
         // SAFETY: the header's lookup takes any name.
         let extension = unsafe { (self.header.extension)(Bytes::text(T::NAME)) };
@@ -159,8 +159,7 @@ impl Plugin {
             return Ok(None);
         } else if extension.size != size_of::<T>() {
             return wrong(format!("{} bytes in place of {}", extension.size, size_of::<T>()));
-        } else if let Some(layout) =
-            extension.layout.filter(|layout| !std::ptr::eq(*layout, T::LAYOUT))
+        } else if let Some(layout) = extension.layout.filter(|_| self.library.is_some())
             && let Err(errors) =
                 check_layout_compatibility_with_globals(T::LAYOUT, layout, &CheckingGlobals::new())
         {

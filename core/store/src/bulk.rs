@@ -1,12 +1,14 @@
-//! Whole records as they are stored, for import and copy. This passes by the access rules and
-//! reaches the marks too.
+//! Whole records as they are stored, for commands. This passes by the cache and the access rules,
+//! and reaches the marks too.
+
+use std::time::Instant;
 
 use rosterd_plugin::{
-    Key, Result,
+    Answer, Key, Node, Result,
     backend::{Changes, Cursor, Edits, Record, Snapshot},
 };
 
-use crate::{Store, query::PAGE, write::Work};
+use crate::{Store, clock::DEADLINE, load::parse, query::PAGE, write::Work};
 
 impl Store {
     /// The next records of a collection. Only an empty page is the end.
@@ -18,6 +20,14 @@ impl Store {
     pub async fn raw_get(&self, keys: Vec<Key>) -> Result<Snapshot> {
         let mount = self.route(keys.first().map_or("", Key::collection))?;
         mount.scan(move |backend, deadline| backend.get(&keys, deadline)).await
+    }
+
+    /// One record, read on the calling thread: to start another takes longer than the read. Blocks.
+    pub fn raw_record(&self, key: &Key) -> Answer<Node> {
+        let (keys, deadline) = (std::slice::from_ref(key), Instant::now() + DEADLINE);
+        let mount = self.mount(key.collection())?;
+        let json = mount.call(deadline, |backend| backend.get(keys, deadline))?.records.pop();
+        Ok(json.flatten().map(|json| parse(key, &json)).transpose()?.into())
     }
 
     /// What was committed to the mount at `/` after `since`.
@@ -32,7 +42,7 @@ impl Store {
 
     /// Whether a commit rewrites a whole store, so that a load should be one commit. Blocks.
     pub fn rewrites_store(&self, collection: &str) -> Result<bool> {
-        let deadline = std::time::Instant::now() + crate::clock::DEADLINE;
+        let deadline = Instant::now() + DEADLINE;
         Ok(self.route(collection)?.open(deadline)?.rewrites_store)
     }
 

@@ -20,16 +20,22 @@ pub(super) fn check(name: &str) -> Result<()> {
     } else if name.len() > limits::NAME {
         let (length, limit) = (name.len(), limits::NAME);
         Err(Error::invalid(format!("a name of {length} bytes is over the limit of {limit}")))
-    } else if name.chars().any(char::is_control) {
+    } else if !is_plain_ascii(name) && name.chars().any(char::is_control) {
         Err(Error::invalid(format!("the name {name:?} has a control character")))
     } else {
         Ok(())
     }
 }
 
+/// It has no branch, so that the compiler makes vector code of it.
+fn is_plain_ascii(name: &str) -> bool {
+    name.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+}
+
 /// The form in which a record of `collection` is named.
 pub(super) fn fold<'a>(collection: &str, name: &'a str) -> Cow<'a, str> {
-    let plain = name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    let plain =
+        name.bytes().fold(true, |plain, byte| plain & byte.is_ascii() & !byte.is_ascii_uppercase());
     if plain || !FOLDED.contains(&collection) {
         return name.into();
     }
