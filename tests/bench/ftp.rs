@@ -63,7 +63,7 @@ fn login(port: u16, user: usize) -> Ftp {
 }
 
 fn visits(port: u16) -> f64 {
-    closed_loop(usize::MAX, || {
+    closed_loop(None, || {
         |turn: usize| {
             let mut client = login(port, turn % CONNECTIONS);
             assert_eq!(client.fetch("RETR small").unwrap().len(), 4096);

@@ -18,7 +18,7 @@ use crate::{
 const REGULARS: usize = 200;
 
 pub fn rate(socket: &Path, user: impl Fn() -> usize + Sync) -> f64 {
-    closed_loop(usize::MAX, || {
+    closed_loop(None, || {
         let (mut client, user) = (AuthClient::connect(socket), &user);
         move |_| client.log_in(user())
     })

@@ -53,7 +53,7 @@ fn sql_rate(
     sql: &str,
     parameters: impl Fn() -> Vec<String> + Sync,
 ) -> f64 {
-    closed_loop(usize::MAX, || {
+    closed_loop(None, || {
         let mut connection = connect();
         let (statement, parameters) = (connection.prep(sql).unwrap(), &parameters);
         move |_| {
@@ -67,8 +67,12 @@ pub fn select_rate(connect: impl Fn() -> Conn + Sync) -> f64 {
     sql_rate(connect, "SELECT home FROM users WHERE name = ?", || vec![name(random_user())])
 }
 
-pub fn resp_rate(server: &Server, most: usize, work: impl Fn(&mut Client, usize) + Sync) -> f64 {
-    closed_loop(most, || {
+pub fn resp_rate(
+    server: &Server,
+    turns: Option<usize>,
+    work: impl Fn(&mut Client, usize) + Sync,
+) -> f64 {
+    closed_loop(turns, || {
         let (mut client, work) = (server.client(), &work);
         move |turn| work(&mut client, turn)
     })
@@ -88,20 +92,20 @@ pub fn beside_mariadb() {
     let direct = || connect(&database);
     let select = || select_rate(direct);
     let each_once = |server: Server| {
-        resp_rate(&server, USERS, |client, turn| get_home(client, turn * 7919 % USERS))
+        resp_rate(&server, Some(USERS), |client, turn| get_home(client, turn * 7919 % USERS))
     };
     let first = || each_once(site.serve("new"));
     compare("first `GET` of each user", "`SELECT`", "≥ 1", Unit::PerSecond, first, select);
     let missed = || each_once(site.serve_mounted("small", "cache_size: 1MiB"));
     compare("`GET` that always misses", "`SELECT`", "≥ 1", Unit::PerSecond, missed, select);
     let server = site.serve("a");
-    (0..4).for_each(|_| _ = resp_rate(&server, USERS, get_home));
-    let cached = || resp_rate(&server, usize::MAX, |client, _| get_home(client, random_user()));
+    resp_rate(&server, Some(USERS), get_home);
+    let cached = || resp_rate(&server, None, |client, _| get_home(client, random_user()));
     compare("cached `GET` on MariaDB", "`SELECT`", "≥ 3", Unit::PerSecond, cached, select);
 
     let counter = format!("/users/{}/credits/global", name(1));
     let add = || {
-        resp_rate(&server, usize::MAX, |client, _| {
+        resp_rate(&server, None, |client, _| {
             _ = client.ask(&["INCR", &counter]).parse::<i64>().unwrap()
         })
     };
@@ -120,7 +124,7 @@ pub fn beside_mariadb() {
         || incr("redis.sock"),
     );
 
-    let set = || resp_rate(&server, usize::MAX, |client, _| accounts::set_home(client));
+    let set = || resp_rate(&server, None, |client, _| accounts::set_home(client));
     let update = || {
         sql_rate(direct, "UPDATE users SET home = ? WHERE name = ?", || {
             vec![random_home(), name(random_user())]

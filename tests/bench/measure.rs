@@ -62,18 +62,23 @@ pub fn report(work: &str, figure: impl std::fmt::Display, goal: &str) {
     println!("| {work} | {figure} | | | | {goal} |");
 }
 
-/// The rate at which [`CONNECTIONS`] threads, each with a client from `connect`, do their work for a
-/// second or until they have done it `most` times. Each turn gets a number that no other has.
-pub fn closed_loop<W: FnMut(usize)>(most: usize, connect: impl Fn() -> W + Sync) -> f64 {
+/// The rate at which [`CONNECTIONS`] threads, each with a client from `connect`, do their work so many
+/// `turns`, or else for a second. Each turn gets a number that no other has.
+pub fn closed_loop<W: FnMut(usize)>(turns: Option<usize>, connect: impl Fn() -> W + Sync) -> f64 {
     let start = Barrier::new(CONNECTIONS);
     let client = |first| {
         let mut work = connect();
         start.wait();
         let began = Instant::now();
-        let turns = (first..most)
-            .step_by(CONNECTIONS)
-            .take_while(|_| began.elapsed() < Duration::from_secs(1));
-        (turns.map(&mut work).count(), began, Instant::now())
+        let goes_on = |&turn: &usize| match turns {
+            Some(turns) => turn < turns,
+            None => began.elapsed() < Duration::from_secs(1),
+        };
+        (
+            (first..).step_by(CONNECTIONS).take_while(goes_on).map(&mut work).count(),
+            began,
+            Instant::now(),
+        )
     };
     let clients: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> =

@@ -110,7 +110,7 @@ pub fn slow_database() {
     load_table(&database, hash);
     site.store = database.url_at(link.port);
     let server = site.serve_mounted("a", COLD);
-    let reads = || resp_rate(&server, usize::MAX, |client, _| get_home(client, random_user()));
+    let reads = || resp_rate(&server, None, |client, _| get_home(client, random_user()));
     let threads_after_load = || {
         (0..5).for_each(|_| _ = reads());
         let status = site.ok(&["--config", "a.yaml", "status"]);

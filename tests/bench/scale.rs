@@ -50,7 +50,7 @@ fn serve(site: &Site, users: usize) -> [String; 3] {
     let lookups = (0..400).map(|_| time(|| get_home(&mut client, fastrand::usize(..users))));
     let lookup = median(lookups.collect()) * 1000.0;
     for _ in 0..if users > USERS { 25 } else { 3 } {
-        resp_rate(&server, usize::MAX, |client, _| get_home(client, fastrand::usize(..users)));
+        resp_rate(&server, None, |client, _| get_home(client, fastrand::usize(..users)));
     }
     [
         format!("{start:.0} ms"),

@@ -38,7 +38,7 @@ pub fn beside_sqlite() {
 
     let server = site.serve("a");
     let ours = || {
-        closed_loop(usize::MAX, || {
+        closed_loop(None, || {
             let mut client = server.client();
             move |_| accounts::set_home(&mut client)
         })
