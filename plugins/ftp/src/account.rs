@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use rosterd_ftp_user::{Ftp, Quota, Right, Rights};
 use rosterd_plugin::{Error, Host, Lookup};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -18,42 +19,24 @@ pub struct Account {
     pub home: Folder,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Right {
-    List,
-    Download,
-    Upload,
-    Delete,
-    Rename,
-    Mkdir,
-    None,
-}
-
 /// The fields that rule a command, with the defaults of the user's groups.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Terms {
-    rights: Option<Vec<Right>>,
+    rights: Rights,
     ratio: BTreeMap<String, Option<u32>>,
     quota: Quota,
 }
 
 #[derive(Default, Deserialize)]
-struct Quota {
-    bytes: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Homes {
-    ftp: rosterd_ftp_home::Ftp,
+    ftp: Ftp,
 }
 
 impl Terms {
     pub fn require(&self, right: Right) -> Result<()> {
-        let allowed = self.rights.as_ref().is_none_or(|rights| rights.contains(&right));
-        allowed.then_some(()).ok_or(Refusal::Denied)
+        self.rights.include(right).then_some(()).ok_or(Refusal::Denied)
     }
 
     /// 0 where downloads are free.
@@ -66,7 +49,7 @@ impl Terms {
     }
 
     pub fn quota(&self) -> Option<i64> {
-        self.quota.bytes.and_then(|bytes| bytes.try_into().ok()).filter(|&bytes| bytes > 0)
+        self.quota.bytes()
     }
 }
 

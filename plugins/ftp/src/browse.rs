@@ -1,10 +1,10 @@
 //! Looking at files and folders, among them each folder's `.message`.
 
-use rosterd_ftp_home::is_usable;
+use rosterd_ftp_user::{Right, is_usable};
 use rosterd_plugin::Node;
 
 use crate::{
-    account::{Account, Right},
+    account::{Account},
     disk::Entry,
     place::Place,
     refusal::{Refusal, Result},

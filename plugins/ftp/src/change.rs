@@ -3,10 +3,11 @@
 //! The store goes first, since it is what can be down, and its part can be undone.
 
 use futures_util::TryStreamExt;
+use rosterd_ftp_user::Right;
 use rosterd_plugin::{Host, Path, Write};
 
 use crate::{
-    account::{Account, Right},
+    account::{Account},
     browse,
     locks::{Hold, Locks, Patience},
     place::Place,

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
+use rosterd_ftp_user::Right;
 use tokio::net::TcpListener;
 
 use crate::{
-    account::{Account, Right},
+    account::{Account},
     browse, change,
     connection::Connection,
     control::{Control, Reply},

@@ -1,9 +1,10 @@
 //! Sending a file, paid for in advance.
 
+use rosterd_ftp_user::Right;
 use rosterd_plugin::{ErrorKind, Host, Write};
 
 use crate::{
-    account::{Account, Right},
+    account::{Account},
     browse,
     place::Place,
     record::commit,

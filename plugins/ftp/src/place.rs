@@ -1,6 +1,6 @@
 //! A path below the FTP root.
 
-use rosterd_ftp_home::{RESERVED, is_usable};
+use rosterd_ftp_user::{RESERVED, is_usable};
 use rosterd_plugin::{Path, limits};
 
 use crate::refusal::{Refusal, Result};

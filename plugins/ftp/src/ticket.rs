@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
-use rosterd_ftp_home::RESERVED;
+use rosterd_ftp_user::RESERVED;
 use rustix::fs::OFlags;
 
 use crate::{

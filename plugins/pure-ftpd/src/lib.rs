@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use rosterd_ftp_user::{Ftp, Quota, Rights};
 use rosterd_plugin::{
     Error, Host, Login, Protocol, Result,
     protocol::{Flow, Frame, Listener},
@@ -11,7 +12,6 @@ use serde::Deserialize;
 rosterd_plugin::export_protocol!(pure_ftpd, PureFtpd);
 
 const MAX_REQUEST: usize = 16 << 10;
-const RIGHTS: [&str; 6] = ["list", "download", "upload", "delete", "rename", "mkdir"];
 
 /// The keys of a `pure-ftpd` entry in the configuration file.
 #[derive(Deserialize)]
@@ -35,13 +35,9 @@ pub struct PureFtpd {
 struct Profile {
     uid: Option<u32>,
     gid: Option<u32>,
-    ftp: rosterd_ftp_home::Ftp,
+    ftp: Ftp,
+    rights: Rights,
     quota: Quota,
-}
-
-#[derive(Default, Deserialize)]
-struct Quota {
-    bytes: Option<u64>,
 }
 
 impl PureFtpd {
@@ -50,12 +46,10 @@ impl PureFtpd {
         let fields =
             self.host.profile(user, &["uid", "gid", "ftp", "quota", "rights"]).await?.found();
         let fields = fields.ok_or_else(|| Error::invalid("the user is gone"))?;
-        let rights =
-            fields.get(["rights"]).map(|rights| rights.decode::<Vec<&str>>().unwrap_or_default());
-        if rights.is_some_and(|rights| !RIGHTS.iter().all(|right| rights.contains(right))) {
+        let Profile { uid, gid, ftp, rights, quota } = fields.decode().map_err(Error::invalid)?;
+        if !rights.are_all() {
             return Err(Error::invalid("Pure-FTPd cannot enforce the user's `rights`"));
         }
-        let Profile { uid, gid, ftp, quota } = fields.decode().map_err(Error::invalid)?;
         let (Some(uid @ 1..), Some(gid @ 1..)) =
             (uid.or(self.settings.uid), gid.or(self.settings.gid))
         else {
@@ -72,7 +66,7 @@ impl PureFtpd {
             }
         }
         let mut lines = format!("uid:{uid}\ngid:{gid}\ndir:{}/./{}\n", jail.display(), home.start);
-        if let Some(bytes @ 1..) = quota.bytes {
+        if let Some(bytes) = quota.bytes() {
             lines += &format!("user_quota_size:{bytes}\n");
         }
         Ok(lines)

@@ -9,11 +9,12 @@ use std::{
     time::Duration,
 };
 
+use rosterd_ftp_user::Right;
 use rustix::fs::OFlags;
 
 use self::settle::Settlement;
 use crate::{
-    account::{Account, Right, Terms},
+    account::{Account, Terms},
     browse,
     disk::{Entry, Folder, optional},
     place::Place,
