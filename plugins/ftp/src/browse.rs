@@ -4,7 +4,7 @@ use rosterd_ftp_user::{Right, is_usable};
 use rosterd_plugin::Node;
 
 use crate::{
-    account::{Account},
+    account::Account,
     disk::Entry,
     place::Place,
     refusal::{Refusal, Result},

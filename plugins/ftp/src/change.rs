@@ -7,7 +7,7 @@ use rosterd_ftp_user::Right;
 use rosterd_plugin::{Host, Path, Write};
 
 use crate::{
-    account::{Account},
+    account::Account,
     browse,
     locks::{Hold, Locks, Patience},
     place::Place,

@@ -6,7 +6,7 @@ use rosterd_ftp_user::Right;
 use tokio::net::TcpListener;
 
 use crate::{
-    account::{Account},
+    account::Account,
     browse, change,
     connection::Connection,
     control::{Control, Reply},

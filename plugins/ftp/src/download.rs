@@ -4,7 +4,7 @@ use rosterd_ftp_user::Right;
 use rosterd_plugin::{ErrorKind, Host, Write};
 
 use crate::{
-    account::{Account},
+    account::Account,
     browse,
     place::Place,
     record::commit,

@@ -2,7 +2,12 @@
 
 use rosterd_plugin::Login;
 
-use crate::{SERVICE, account::Account, connection::Connection, refusal::Result};
+use crate::{
+    SERVICE,
+    account::Account,
+    connection::Connection,
+    refusal::{Refusal, Result},
+};
 
 /// None if the login is refused. An error means "try later".
 pub async fn enter<'a>(
@@ -21,6 +26,10 @@ pub async fn enter<'a>(
     match open.await {
         Ok(account) => drop(connection.account.set(account)),
         Err(refusal) if refusal.is_outage() => return Err(refusal),
+        Err(Refusal::Disk(error)) => {
+            log::warn!("ftp: the home of {name:?} cannot be opened: {error}");
+            return Err(error.into());
+        }
         Err(refusal) => log::warn!("ftp: {name:?} cannot log in: {refusal}"),
     }
     Ok(connection.account.get())

@@ -172,6 +172,13 @@ fn in_an_outage_logins_wait_and_transfers_end_with_their_counters() {
 }
 
 #[test]
+fn a_home_that_the_disk_cannot_give_is_not_called_a_wrong_password() {
+    let pair = Pair::new(json!({"amy": {"ftp": {"home": "x".repeat(300)}}}));
+    assert_has(&Ftp::connect(pair.ports[0]).unwrap().try_login("amy", PASSWORD), &["421"]);
+    pair.servers[0].await_log("cannot be opened");
+}
+
+#[test]
 fn any_line_gets_one_reply_and_reaches_nothing_outside_the_home() {
     let (pair, mut random) = (Pair::new(json!({"amy": {}})), fastrand::Rng::with_seed(7));
     pair.site.write("root/bob/a", "bob's");

@@ -128,5 +128,7 @@ fn folders_options_and_patterns_mean_what_they_do_in_a_shell() {
     ] {
         assert_eq!(String::from_utf8(amy.fetch(command).unwrap()).unwrap().trim_end(), expected);
     }
-    assert_eq!(amy.fetch("NLST no/*"), Err("550".into()));
+    for command in ["NLST no/*", "NLST x.txt/*"] {
+        assert_eq!(amy.fetch(command), Err("550".into()));
+    }
 }
