@@ -10,7 +10,7 @@ fn mail_domain() -> (Site, Doors) {
         ("/domains", r#"{"example.org": {"transport": "lmtp:[192.0.2.9]:24"}, "example.net": {"local": "yes"}}"#.into()),
         ("/groups", r#"{"far": {"transport": "lmtp:[192.0.2.2]:24"}}"#.into()),
         ("/users", format!(r#"{{"amy@example.org": {{"password": "{OLD}", "groups": ["far"]}}, "a b@example.org": "",
-            "off@example.org": {{"disabled": true}}, "bad@example.org": {{"transport": "x\ny"}}}}"#)),
+            "off@example.org": {{"disabled": true, "transport": ""}}, "bad@example.org": {{"transport": "x\ny"}}}}"#)),
         ("/aliases", r#"{"sales@example.org": {"to": ["amy@example.org", "bob@example.com"]}, "postmaster": {"to": "root"},
             "@example.org": {"to": ["all@example.com"]}, "comma@example.org": {"to": ["a@example.com, b@example.com"]},
             "break@example.org": {"to": ["a@example.com\n9:NOTFOUND ,"]}, "tab@example.org": {"to": ["a@example.com\tb@example.com"]}}"#.into()),

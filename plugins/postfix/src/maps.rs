@@ -171,7 +171,7 @@ impl Maps {
             }
             None => Node::EMPTY,
         };
-        if holder.is_empty()
+        if holder.get(["transport"]).is_none_or(Node::is_empty)
             && let Ok(domain) = Path::new(["domains", address.domain])
         {
             holder = self.host.get(&domain).await?.found().unwrap_or_default();
