@@ -119,6 +119,8 @@ impl Locked {
 
     /// Copies the access list, the security label and other extended attributes, as far as allowed.
     fn copy_attributes(&self, draft: &File) {
+        // A new file gets its folder's default access list, which may let in more than this one does.
+        rustix::fs::fremovexattr(draft, "system.posix_acl_access").ok();
         let (mut names, mut value) = (vec![0u8; 1 << 16], vec![0u8; 1 << 16]);
         let length = rustix::fs::flistxattr(&self.file, &mut names[..]).unwrap_or(0);
         for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {

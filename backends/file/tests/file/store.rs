@@ -102,6 +102,21 @@ fn a_write_keeps_mode_owner_attributes_and_symlink_and_leaves_no_other_file() {
 }
 
 #[test]
+fn a_write_does_not_give_the_file_its_folders_default_access_list() {
+    let (folder, path) = file();
+    // Version 2, then the owner, user 12345, the group, the mask and the others, who all may read.
+    let mut list = 2u32.to_le_bytes().to_vec();
+    for tag in [1u16, 2, 4, 16, 32] {
+        list.extend([tag.to_le_bytes(), [6, 0], 12345u16.to_le_bytes(), [0, 0]].concat());
+    }
+    let flags = rustix::fs::XattrFlags::empty();
+    // Not every file system has access lists.
+    rustix::fs::setxattr(folder.path(), "system.posix_acl_default", &list, flags).ok();
+    set_ann(&open(&path), "9").unwrap();
+    assert!(rustix::fs::getxattr(&path, "system.posix_acl_access", &mut [0u8; 64]).is_err());
+}
+
+#[test]
 fn a_save_by_hand_during_a_write_is_kept_and_the_write_is_made_on_top_of_it() {
     let in_place = |path: &Path, text: &str| fs::write(path, text).unwrap();
     let renamed = |path: &Path, text: &str| {
