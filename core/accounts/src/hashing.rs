@@ -8,7 +8,7 @@ use std::{
 use foldhash::HashMap;
 use futures_util::{FutureExt, future::Shared};
 use parking_lot::Mutex;
-use rosterd_password::Hash;
+use rosterd_password::{CannotHash, Hash};
 use rosterd_plugin::{Error, Key, Result, Write};
 use rosterd_stage::{Limits, Stage};
 use rosterd_store::Store;
@@ -17,11 +17,13 @@ use tokio::sync::oneshot;
 use crate::guard::{Attempt, Charge, Guard};
 
 type Job = Box<dyn FnOnce() + Send>;
+/// Whether the password is right, for all who wait to hear it.
+type Check = Shared<oneshot::Receiver<Result<bool, CannotHash>>>;
 
 #[derive(Default)]
 struct State {
     /// The checks under way, so that a client that opens ten connections at once costs one.
-    checking: HashMap<u128, Shared<oneshot::Receiver<bool>>>,
+    checking: HashMap<u128, Check>,
     /// The last real hash. A login with none is checked against it, and so takes as long.
     decoy: Option<Arc<Hash>>,
 }
@@ -61,11 +63,12 @@ fn dropped<T>(_: T) -> Error {
 }
 
 /// Does the work of a check that has no hash.
-fn take_as_long(decoy: Option<&Hash>, password: &[u8]) {
-    std::hint::black_box(match decoy {
+fn take_as_long(decoy: Option<&Hash>, password: &[u8]) -> Result<(), CannotHash> {
+    let done = std::hint::black_box(match decoy {
         Some(decoy) => decoy.verify(password),
-        None => rosterd_password::hash(password).is_ok(),
+        None => rosterd_password::hash(password).map(|hash| hash.is_empty()),
     });
+    done.map(drop)
 }
 
 /// Queues a new hash in place of `stored`, without waiting. It yields to a password that was set
@@ -101,7 +104,7 @@ impl Hashing {
         // An upgrade costs a second hash, and can wait for a quieter login.
         let upgrade = upgrade.filter(|_| self.load().queued == 0);
         let checked = self.begin(attempt, hash.map(Arc::new), password.to_vec(), upgrade)?;
-        let right = checked.await.map_err(dropped)?;
+        let right = checked.await.map_err(dropped)?.map_err(Error::unavailable)?;
         if right {
             // This notes the address of a caller that shared another's check.
             _ = self.guard.recall(&attempt);
@@ -115,7 +118,7 @@ impl Hashing {
         hash: Option<Arc<Hash>>,
         password: Vec<u8>,
         upgrade: Option<(Key, Vec<u8>)>,
-    ) -> Result<Shared<oneshot::Receiver<bool>>> {
+    ) -> Result<Check> {
         let mut state = self.state.lock();
         if let Some(checking) = state.checking.get(&attempt.secret) {
             return Ok(checking.clone());
@@ -134,16 +137,13 @@ impl Hashing {
         let job = move || {
             let right = match &hash {
                 Some(hash) => hash.verify(&password),
-                None => {
-                    take_as_long(decoy.as_deref(), &password);
-                    false
-                }
+                None => take_as_long(decoy.as_deref(), &password).map(|()| false),
             };
-            ending.right = Some(right);
+            ending.right = right.ok();
             drop(ending);
             shared.lock().checking.remove(&attempt.secret);
             _ = reply.send(right);
-            if right
+            if right == Ok(true)
                 && let Some((user, stored)) = upgrade
                 && hash.is_some_and(|hash| hash.should_upgrade(&password))
             {

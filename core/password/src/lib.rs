@@ -6,10 +6,10 @@
 //! use rosterd_password::{Hash, hash};
 //!
 //! let stored = hash(b"open sesame")?;
-//! assert!(Hash::parse(stored.as_bytes())?.verify(b"open sesame"));
+//! assert!(Hash::parse(stored.as_bytes())?.verify(b"open sesame")?);
 //!
 //! let old = Hash::parse(b"{PLAIN}open sesame")?;
-//! assert!(old.verify(b"open sesame") && old.should_upgrade(b"open sesame"));
+//! assert!(old.verify(b"open sesame")? && old.should_upgrade(b"open sesame"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -39,13 +39,13 @@ const NEW_HASH_COST: Params = match Params::new(19 * 1024, 2, 1, None) {
 /// The caller refuses a password that is empty or over [`MAX_PASSWORD`], since it would never match.
 pub fn hash(password: &[u8]) -> Result<String, CannotHash> {
     let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, NEW_HASH_COST);
-    Ok(argon2.hash_password(password).map_err(CannotHash)?.to_string())
+    Ok(argon2.hash_password(password).or(Err(CannotHash))?.to_string())
 }
 
-/// The system gave no random bytes or no memory for a new hash.
-#[derive(Debug, thiserror::Error)]
-#[error("the password could not be hashed: {0}")]
-pub struct CannotHash(argon2::password_hash::Error);
+/// A hash could not be computed, which says nothing about the password.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("the password could not be hashed, for lack of memory or of random bytes")]
+pub struct CannotHash;
 
 /// Why no password can match what is stored. It never holds any of the stored text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -89,10 +89,12 @@ impl Hash {
     }
 
     /// Whether `password` is the right one. This takes as long as the scheme's cost says.
-    pub fn verify(&self, password: &[u8]) -> bool {
-        self.recipe.takes(password)
-            && (self.recipe.apply(password, self.expected.len()))
-                .is_some_and(|actual| actual.ct_eq(&self.expected).into())
+    pub fn verify(&self, password: &[u8]) -> Result<bool, CannotHash> {
+        if !self.recipe.takes(password) {
+            return Ok(false);
+        }
+        let actual = self.recipe.apply(password, self.expected.len()).ok_or(CannotHash)?;
+        Ok(actual.ct_eq(&self.expected).into())
     }
 
     /// Whether to store a new [`hash`] of `password`, which has just been verified.

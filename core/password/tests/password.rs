@@ -26,7 +26,7 @@ fn parsed(stored: &str) -> Hash {
 }
 
 fn matches(stored: &str, password: &str) -> bool {
-    parsed(stored).verify(password.as_bytes())
+    parsed(stored).verify(password.as_bytes()).unwrap()
 }
 
 fn assert_refused(expected: HashError, all: &[&str]) {
@@ -64,8 +64,8 @@ fn a_new_hash_is_salted_argon2id_and_reads_every_byte() {
     let stored = hash(b"tab\t\xff\0end").unwrap();
     assert!(stored.starts_with("$argon2id$v=19$m=19456,t=2,p=1$"), "{stored}");
     assert_ne!(stored, hash(b"tab\t\xff\0end").unwrap());
-    assert!(parsed(&stored).verify(b"tab\t\xff\0end"));
-    assert!(!parsed(&stored).verify(b"tab\t\xff"));
+    assert!(parsed(&stored).verify(b"tab\t\xff\0end").unwrap());
+    assert!(!parsed(&stored).verify(b"tab\t\xff").unwrap());
 }
 
 #[test]

@@ -66,7 +66,9 @@ impl Import {
 
     fn password_is(&self, key: &str, typed: &str) -> bool {
         let stored = self.record(key).get(["password"]).and_then(Node::value);
-        stored.is_some_and(|it| Hash::parse(it).is_ok_and(|hash| hash.verify(typed.as_bytes())))
+        stored.is_some_and(|it| {
+            Hash::parse(it).is_ok_and(|hash| hash.verify(typed.as_bytes()).unwrap())
+        })
     }
 
     #[track_caller]
