@@ -21,6 +21,13 @@ struct Batch {
     bytes: usize,
 }
 
+impl Batch {
+    fn put(&mut self, record: Record) {
+        self.bytes += record.json.len();
+        self.edits.puts.push(record);
+    }
+}
+
 pub struct Batches<'a> {
     store: &'a Store,
     next: Batch,
@@ -40,9 +47,15 @@ impl<'a> Batches<'a> {
     }
 
     pub async fn put(&mut self, record: Record) -> Result<()> {
+        self.batch(record.key.collection()).await?.put(record);
+        Ok(())
+    }
+
+    /// Deletes a record and makes it anew in one commit, so that no reader finds it absent.
+    pub async fn recreate(&mut self, record: Record) -> Result<()> {
         let batch = self.batch(record.key.collection()).await?;
-        batch.bytes += record.json.len();
-        batch.edits.puts.push(record);
+        batch.edits.deletes.push(record.key.clone());
+        batch.put(record);
         Ok(())
     }
 

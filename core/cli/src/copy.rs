@@ -139,11 +139,12 @@ impl Copier<'_> {
                 let mut batches = Batches::new(self.to);
                 for keys in Vec::from_iter(deleted.keys().cloned()).chunks(CHUNK) {
                     for (key, json) in self.current(keys).await? {
-                        if deleted[&key] || json.is_none() {
-                            batches.delete(key.clone()).await?;
-                        }
-                        if let Some(json) = json {
-                            batches.put(Record { key, json }).await?;
+                        match json {
+                            None => batches.delete(key).await?,
+                            Some(json) if deleted[&key] => {
+                                batches.recreate(Record { key, json }).await?
+                            }
+                            Some(json) => batches.put(Record { key, json }).await?,
                         }
                     }
                 }
