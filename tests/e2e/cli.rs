@@ -87,6 +87,9 @@ fn set_can_be_conditional_and_mv_overwrites_nothing() {
     assert_eq!(site.ok(&["get", "/"]), "former:\n  amy:\n    home: /b\n  jack:\n    home: /c");
     site.ok(&["del", "/former"]);
     site.run(&["ls", "/former"]).fails(1, &["absent"]);
+    let long = "c".repeat(200);
+    site.ok(&["set", &format!("/{long}"), "--json", r#"{"a": "x", "b": "z"}"#]);
+    assert_eq!(site.ok(&["get", "/"]), format!("? {long}\n:\n  a: x\n  b: z"));
 }
 
 #[test]

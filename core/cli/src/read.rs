@@ -98,10 +98,13 @@ async fn get_records(store: &Store, scope: &Path, as_json: bool, out: &mut Out) 
         if !whole_tree {
             return Ok(out.write_all(yaml(&entry)?.as_bytes())?);
         }
-        // Each record is written below its collection's line, which only the first one keeps.
-        let text = yaml(&BTreeMap::from([(key.collection(), entry)]))?;
-        let indented = text.split_once('\n').map_or("", |(_, rest)| rest);
-        Ok(out.write_all(if opens_collection { &text } else { indented }.as_bytes())?)
+        if opens_collection {
+            // A long name takes two lines, as an explicit key.
+            let heading = yaml(&BTreeMap::from([(key.collection(), 0)]))?;
+            writeln!(out, "{}", heading.trim_end_matches(" 0\n"))?;
+        }
+        let nested = yaml(&BTreeMap::from([("_", entry)]))?;
+        Ok(out.write_all(nested.trim_start_matches("_:\n").as_bytes())?)
     });
     match (last.await?, whole_tree) {
         (None, false) => Err(absent(scope)),
