@@ -39,6 +39,8 @@ pub struct Running {
     pub store: Store,
     pub accounts: Accounts,
     pub live: Vec<Live>,
+    /// Features that a reload has ended, and whose clients may still be finishing.
+    ending: Vec<JoinHandle<()>>,
     /// From [`Running::stop`] until the features listen again.
     pub stopped: bool,
     /// Without the configuration's own folders.
@@ -77,8 +79,10 @@ impl Live {
         Self { feature, room, socket, stop, task }
     }
 
-    fn ask_to_stop(&self) {
+    /// The task ends when the last client has gone.
+    fn stop(self) -> JoinHandle<()> {
         self.stop.send_replace(true);
+        self.task
     }
 }
 
@@ -96,6 +100,7 @@ impl Running {
             accounts: Accounts::new(store.clone())?,
             store,
             live: Vec::new(),
+            ending: Vec::new(),
             stopped: false,
             plugins: plugins.clone(),
             state,
@@ -154,7 +159,8 @@ impl Running {
                 None => self.live.extend(old.extract_if(.., |live| live.feature == feature)),
             }
         }
-        old.iter().for_each(Live::ask_to_stop);
+        self.ending.retain(|task| !task.is_finished());
+        self.ending.extend(old.into_iter().map(Live::stop));
         self.stopped = false;
         Ok(())
     }
@@ -195,8 +201,8 @@ impl Running {
     /// Lets running requests finish, flushes the counters and closes the store.
     pub async fn stop(&mut self, drain: Duration) {
         self.stopped = true;
-        self.live.iter().for_each(Live::ask_to_stop);
-        let ended = futures_util::future::join_all(self.live.drain(..).map(|live| live.task));
+        self.ending.extend(self.live.drain(..).map(Live::stop));
+        let ended = futures_util::future::join_all(self.ending.drain(..));
         drop(tokio::time::timeout(drain, ended).await);
         block_in_place(|| {
             self.accounts.close();
