@@ -19,6 +19,7 @@ fn each_resource_answers_as_its_description_says() {
         ("PUT /v1/tree/files/a%2Fb%20c/list/-", "7", r#"201 {"item":"1"}"#),
         ("GET /v1/list/files", "", r#"200 {"names":["a/b c"]}"#),
         ("GET /v1/find/files/**?value=7", "", r#"200 {"paths":["/files/a~1b c/list/1"],"next":"#),
+        ("GET /v1/find/files/**?value=", "", r#"200 {"paths":[]"#),
         ("GET /v1/sum/users/*/n?by=1", "", r#"200 {"amy":"1"}"#),
         ("POST /v1/take/users/amy/n", "2", "409"),
         ("POST /v1/add/users/bob/n", "2", "404"),
