@@ -14,6 +14,7 @@ mod overload;
 mod postmap;
 mod redis;
 mod scale;
+mod servers;
 mod soak;
 mod sqlite;
 mod width;
@@ -35,7 +36,7 @@ const PEERS: &[Section] = &[
 
 const OTHERS: &[Section] = &[
     ("embedded", embedded::cached_get),
-    ("servers", mariadb::many_servers),
+    ("servers", servers::on_one_store),
     ("files", files::beside_parsers),
     ("file-reads", files::reads),
     ("overload", overload::beyond_capacity),

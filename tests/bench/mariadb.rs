@@ -1,19 +1,11 @@
 //! rosterd on MariaDB, beside MariaDB itself and Redis.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, Instant},
-};
-
 use mysql::{Conn, OptsBuilder, prelude::Queryable};
-use rosterd_tests::{Client, Database, Engine, Server, Site};
+use rosterd_tests::{Client, Database, Engine, Server};
 
 use crate::{
     accounts::{self, USERS, get_home, hash, home, name, random_home, random_user},
-    measure::{
-        CONNECTIONS, Unit, closed_loop, compare, lag, percentile, rate, redis_benchmark, report,
-        time,
-    },
+    measure::{CONNECTIONS, Unit, closed_loop, compare, rate, redis_benchmark, time},
 };
 
 const LONE_WRITER: &str = "one connection, 16 rows a commit";
@@ -152,71 +144,4 @@ fn lone_writer_rate(mut connection: Conn) -> f64 {
         connection.exec_drop(&write, Vec::from_iter(rows)).unwrap();
     };
     CONNECTIONS as f64 * rate(1500, commit)
-}
-
-/// The time from a write's return on one server until another serves it, while all ten write.
-fn lags(servers: &[Server]) -> Vec<f64> {
-    let ended = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        for server in servers {
-            let (mut client, ended) = (server.client(), &ended);
-            scope.spawn(move || {
-                while !ended.load(Ordering::Relaxed) {
-                    accounts::set_home(&mut client)
-                }
-            });
-        }
-        let probe = |from: usize| {
-            let (mut writer, mut reader) =
-                (servers[from].client(), servers[(from + 3) % servers.len()].client());
-            let path = format!("/probes/{from}");
-            let round = |round: u32| {
-                std::thread::sleep(Duration::from_millis(fastrand::u64(..50)));
-                lag(&mut writer, &mut reader, &path, &round.to_string())
-            };
-            (0..50).map(round).collect::<Vec<_>>()
-        };
-        let probes: Vec<_> =
-            (0..servers.len()).map(|from| scope.spawn(move || probe(from))).collect();
-        let lags = probes.into_iter().flat_map(|probe| probe.join().unwrap()).collect();
-        ended.store(true, Ordering::Relaxed);
-        lags
-    })
-}
-
-pub fn many_servers() {
-    let database = database();
-    let site: Site = accounts::site(&database.socket_url());
-    let mut servers: Vec<_> = (0..10).map(|n| site.serve(&format!("s{n}"))).collect();
-    let status = |name| {
-        database
-            .sql(&format!("SHOW GLOBAL STATUS LIKE '{name}'"))
-            .split('\t')
-            .nth(1)
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-    };
-    let (commits, began) = (status("Com_commit"), Instant::now());
-    let lag = percentile(lags(&servers), 99);
-    let commits = (status("Com_commit") - commits) / began.elapsed().as_secs_f64();
-    report(
-        &format!("sync lag at p99, 10 servers making {commits:.0} commits/s"),
-        format!("{lag:.0} ms"),
-        "≤ 100 ms",
-    );
-
-    servers.extend((10..50).map(|n| site.serve(&format!("s{n}"))));
-    let (queries, ticks) = (status("Questions"), database.process().cpu_seconds());
-    std::thread::sleep(Duration::from_secs(5));
-    let (queries, core) =
-        ((status("Questions") - queries) / 5.0, (database.process().cpu_seconds() - ticks) * 20.0);
-    report(
-        "MariaDB's load from 50 idle servers",
-        format!(
-            "{queries:.0} queries/s, {core:.0}% of a core, {} connections",
-            status("Threads_connected") - 1.0
-        ),
-        "",
-    );
 }

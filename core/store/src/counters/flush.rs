@@ -8,21 +8,12 @@ use std::{
 
 use rosterd_plugin::{
     Error, Key, Result,
-    backend::{Changes, Cursor, Edits, Revision, Snapshot},
+    backend::{Changes, Cursor, Edits, Snapshot},
 };
-use tokio::sync::oneshot;
 
 use super::{Counters, Ledger, Sealed, deltas::Deltas, journal, mark, recover::Backlog};
-use crate::{
-    cache::Cache,
-    clock::Tick,
-    follower::Follower,
-    mount::Mount,
-    write::{Draft, Work},
-};
+use crate::{cache::Cache, clock::Tick, follower::Follower, write::Draft};
 
-/// With adds on this many records a flush comes early, so that it holds the write lock briefly.
-const EARLY_FLUSH: usize = 10_000;
 /// How long the write lock is held while waiting for the follower.
 const CATCH_UP: Duration = Duration::from_millis(100);
 
@@ -41,33 +32,6 @@ impl Flush {
             puts: vec![mark::record(self.mark_key.clone(), self.through)],
         });
         self.deltas.apply(draft)
-    }
-}
-
-impl Ledger {
-    fn deltas_mut(&mut self) -> impl Iterator<Item = &mut Deltas> {
-        self.sealed.iter_mut().map(|sealed| &mut sealed.deltas).chain([&mut self.open])
-    }
-
-    /// Drops the adds on records that `changes` deleted.
-    fn drop_deleted(&mut self, changes: &Changes) {
-        let known = self.caught_up.revision;
-        for change in changes
-            .changes
-            .iter()
-            .flatten()
-            .filter(|change| change.deleted && change.revision > known)
-        {
-            if self
-                .deltas_mut()
-                .fold(false, |any, deltas| deltas.drop_deleted(&change.key, change.revision) | any)
-            {
-                log::info!("{} was deleted, and its unflushed adds with it", change.key);
-                self.dropped.push((change.key.clone(), change.revision));
-                // Flush now, so that a replay of the journal cannot bring them back.
-                self.waiting_since = Some(Tick::default());
-            }
-        }
     }
 }
 
@@ -221,68 +185,5 @@ impl Counters {
         if !ledger.sealed.is_empty() {
             ledger.waiting_since.get_or_insert_with(Tick::now);
         }
-    }
-
-    /// A poll found `changes`, and the cache has forgotten those records.
-    pub fn follow(&self, changes: &Changes) {
-        let mut ledger = self.ledger.lock();
-        ledger.drop_deleted(changes);
-        if changes.changes.is_none() {
-            // Revisions from before a resync mean nothing after it.
-            for deltas in ledger.deltas_mut() {
-                let old = mem::take(deltas);
-                deltas.merge(old, |_| Revision(0));
-            }
-        }
-        if changes.changes.is_none() || changes.cursor.revision >= ledger.caught_up.revision {
-            ledger.caught_up = changes.cursor;
-        }
-        ledger.polls += 1;
-        self.polled.notify_all();
-    }
-}
-
-impl Mount {
-    /// After each poll: queues a flush if one is due, and notes in the journal when all is flushed.
-    pub(crate) fn tend_counters(&self) {
-        let Some(counters) = &self.counters else { return };
-        let mut ledger = counters.ledger.lock();
-        // The commit and the other servers' polls must fit into `flush_every` too.
-        let wait =
-            counters.flush_every - (counters.flush_every / 2).min(Duration::from_millis(200));
-        let due = ledger.waiting_since.is_some_and(|since| Tick::now().since(since) >= wait);
-        let large = ledger.records() >= EARLY_FLUSH
-            && self.link.opened().is_some_and(|open| !open.rewrites_store);
-        if (due || large) && !ledger.flush_queued {
-            ledger.flush_queued = self.queue_flush();
-        } else if ledger.settled == ledger.last && ledger.noted < ledger.settled {
-            ledger.noted = ledger.settled;
-            let Ledger { unwritten, settled, caught_up, .. } = &mut *ledger;
-            journal::encode(
-                unwritten,
-                counters.writer(),
-                *settled,
-                *settled,
-                *caught_up,
-                std::iter::empty(),
-            );
-            drop(self.syncs.submit(oneshot::channel().0, 1));
-        }
-    }
-
-    fn queue_flush(&self) -> bool {
-        use futures_util::FutureExt;
-        !matches!(self.queue(Work::FLUSH).now_or_never(), Some(Err(_)))
-    }
-
-    /// Flushes for the last time. What cannot be flushed stays in the journal for the next start.
-    pub(crate) fn flush_at_exit(&self) {
-        let Some(counters) = &self.counters else { return };
-        if counters.active.load(Ordering::Acquire)
-            && let Err(error) = self.flush_now()
-        {
-            log::warn!("unflushed adds stay in the journal until the next start: {error}");
-        }
-        counters.journal.lock().close(counters.settled());
     }
 }

@@ -6,9 +6,11 @@
 mod add;
 mod deltas;
 mod flush;
+mod follow;
 mod journal;
 mod mark;
 mod recover;
+mod tend;
 
 use std::{
     collections::BTreeSet,

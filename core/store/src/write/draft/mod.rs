@@ -1,5 +1,8 @@
 //! The records of one commit, while the writes in it are applied.
 
+mod slot;
+mod step;
+
 use std::collections::BTreeMap;
 
 use rosterd_plugin::{
@@ -8,26 +11,9 @@ use rosterd_plugin::{
     json,
 };
 
-use super::{field, revocation::revokes};
-use crate::{Access, load::parse};
-
-#[derive(Clone)]
-enum Content {
-    /// Not parsed, since no step has needed it.
-    Json(String),
-    Tree(Node),
-}
-
-#[derive(Clone, Default)]
-struct Slot {
-    /// None if the record is absent.
-    content: Option<Content>,
-    /// What the store has, once `content` may differ from it. Unknown if the key was not read.
-    stored: Option<Option<String>>,
-    changed: bool,
-    /// Whether it was deleted on the way, even if it exists again.
-    deleted: bool,
-}
+use self::slot::{Content, Slot};
+use super::field;
+use crate::Access;
 
 /// Why a step ended its write.
 enum Stop {
@@ -48,37 +34,6 @@ pub(crate) struct Draft {
     careful: bool,
     /// A write stopped midway in a draft that cannot undo it.
     spoiled: bool,
-}
-
-impl Slot {
-    fn tree(&mut self, key: &Key) -> Result<Option<&mut Node>> {
-        if let Some(Content::Json(json)) = &self.content {
-            self.content = Some(Content::Tree(parse(key, json)?));
-        }
-        Ok(if let Some(Content::Tree(node)) = &mut self.content { Some(node) } else { None })
-    }
-
-    /// Runs `change` on the record, which it creates if it succeeds.
-    fn change<T>(&mut self, key: &Key, change: impl FnOnce(&mut Node) -> Result<T>) -> Result<T> {
-        let mut new = Node::EMPTY;
-        let result = change(self.tree(key)?.unwrap_or(&mut new))?;
-        self.content.get_or_insert(Content::Tree(new));
-        self.changed = true;
-        Ok(result)
-    }
-
-    fn delete(&mut self) -> bool {
-        let existed = self.content.take().is_some();
-        self.deleted |= existed;
-        existed
-    }
-
-    fn check_size(&self, key: &Key) -> Result<()> {
-        if let Some(Content::Tree(node)) = &self.content {
-            json::record(node, key)?;
-        }
-        Ok(())
-    }
 }
 
 /// The records that a write reads or changes.
@@ -206,80 +161,6 @@ impl Draft {
             self.slots.extend(saved);
         }
         changed
-    }
-
-    fn step(
-        &mut self,
-        path: &Path,
-        step: &Step,
-        access: Access,
-        revoking: &mut bool,
-    ) -> Result<i64, Stop> {
-        let key =
-            &path.key().ok_or_else(|| Error::invalid(format!("{path} is not in a record")))?;
-        let slot = self.slot(key)?;
-        let replaces_record =
-            matches!(step, Step::Delete) || matches!(step, Step::Replace(_)) && access.secrets;
-        if path.depth() == 2 && replaces_record && slot.tree(key).is_err() {
-            // This is how a record that cannot be read is repaired.
-            slot.content = Some(Content::Tree(Node::EMPTY));
-        }
-        let record = slot.tree(key)?.map(|record| &*record);
-        *revoking |= revokes(key, path, step, record);
-        let current = record.and_then(|record| record.get(path.fields()));
-        let require = |holds, why| if holds { Ok(0) } else { Err(Stop::Declined(why)) };
-        Ok(match step {
-            Step::IfValue(value) => {
-                require(current.and_then(Node::value) == Some(value), Declined::Mismatch)?
-            }
-            Step::IfNode(expected) => {
-                let mut visible = current.cloned();
-                visible.iter_mut().for_each(|node| access.conceal(node));
-                require(visible.as_ref() == Some(expected), Declined::Mismatch)?
-            }
-            Step::IfAbsent => require(current.is_none(), Declined::Mismatch)?,
-            Step::IfPresent => require(current.is_some(), Declined::Mismatch)?,
-            Step::Set(value) => slot.change(key, |record| {
-                field::value(record, path, 2)?;
-                field::replace(record, path, 2, value.as_slice().into()).map(|()| 0)
-            })?,
-            Step::Replace(new) => {
-                let mut new = new.clone();
-                current
-                    .map_or(Ok(()), |old| access.keep_hidden(old, &mut new))
-                    .map_err(|e| e.at(path))?;
-                slot.change(key, |record| field::replace(record, path, 2, new).map(|()| 0))?
-            }
-            Step::Append(item) => {
-                slot.change(key, |record| field::append(record, path, item.clone()))?
-            }
-            Step::Delete if path.depth() == 2 => slot.delete().into(),
-            Step::Delete if current.is_none() => 0,
-            Step::Delete => {
-                slot.change(key, |record| Ok(field::remove(record, path)))?.is_some().into()
-            }
-            Step::Add(delta) => {
-                require(record.is_some(), Declined::Absent)?;
-                slot.change(key, |record| field::add(record, path, 2, (*delta).into()))?
-            }
-            Step::Take(amount) => {
-                let held = field::value(record.ok_or(Stop::Declined(Declined::Absent))?, path, 2)?;
-                require(field::counted(held, path, 0)? >= *amount, Declined::TooFew)?;
-                slot.change(key, |record| field::add(record, path, 2, (-amount).into()))?
-            }
-            Step::Move(to) => {
-                let moved = current.cloned().ok_or(Stop::Declined(Declined::Absent))?;
-                moved.check(to.depth()).map_err(|error| error.at(to))?;
-                if self
-                    .step(to, &Step::IfAbsent, access, revoking)
-                    .is_err_and(|stop| matches!(stop, Stop::Declined(_)))
-                {
-                    return Err(Error::invalid(format!("{to} exists: delete it first")).into());
-                }
-                self.step(path, &Step::Delete, access, revoking)?;
-                self.step(to, &Step::Replace(moved), access, revoking)?
-            }
-        })
     }
 
     /// What differs from the store. It fails if a record has grown too large.
