@@ -152,13 +152,19 @@ fn await_at_hand(server: &Instance, at: &str) {
 }
 
 #[test]
-fn after_many_misses_on_records_the_rest_are_cached() {
+fn after_many_misses_on_records_the_rest_are_cached_but_for_those_that_changed_meanwhile() {
     let (_, server, command, _folder) = server_and_command();
     let field = |n| format!("/users/u{n}/a");
     command.write((0..900).fold(Write::new(), |write, n| write.set(path(&field(n)), "1"))).unwrap();
     server.poll();
+    let (scanned, release) = server.backend.scans.close();
     (0..800).for_each(|n| assert_eq!(server.get(&field(n)).unwrap(), "1"));
+    scanned.recv().unwrap();
+    command.set(&field(898), "2");
+    server.poll();
+    drop(release);
     await_at_hand(&server, &field(899));
+    assert_eq!(server.get(&field(898)).unwrap(), "2");
 }
 
 #[test]

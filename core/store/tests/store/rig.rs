@@ -45,6 +45,7 @@ impl Gate {
 pub struct Rigged {
     memory: Memory,
     pub gets: Gate,
+    pub scans: Gate,
     pub updates: Gate,
     pub down: AtomicBool,
     /// The next commit happens, but is reported as unknown.
@@ -80,7 +81,7 @@ impl Backend for Rigged {
         limit: usize,
         deadline: Instant,
     ) -> Result<Vec<Record>> {
-        self.memory()?.scan(collection, after, limit, deadline)
+        self.scans.pass(self.memory()?.scan(collection, after, limit, deadline))
     }
 
     fn update(&self, keys: &[Key], edit: &mut Edit, deadline: Instant) -> Result<Cursor> {
