@@ -20,13 +20,18 @@ pub fn cached_reads() {
         let (paths, homes): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         assert_eq!(::redis::cmd("MGET").arg(paths).query(&mut ours.0), Ok(homes));
     }
-    for (work, options) in
-        [("cached `GET`", "-n 200000"), ("cached `GET`, 16 pipelined", "-n 1500000 -P 16")]
-    {
+    let get = |socket, options| {
         let command = format!("{options} -r {USERS} GET /users/u__rand_int__@example.org/home");
-        let rate = |socket| redis_benchmark(&site, socket, &command);
+        redis_benchmark(&site, socket, &command)
+    };
+    let (plain, pipelined) = ("-n 200000", "-n 1500000 -P 16");
+    for (work, options) in [("cached `GET`", plain), ("cached `GET`, 16 pipelined", pipelined)] {
+        let rate = |socket| get(socket, options);
         compare(work, "Redis", "≥ 1", Unit::PerSecond, || rate("a.sock"), || rate("redis.sock"));
     }
+    // The most that these clients get from a server that has nothing to look up.
+    let ping = || redis_benchmark(&site, "redis.sock", &format!("{plain} PING"));
+    compare("cached `GET`", "Redis, `PING`", "", Unit::PerSecond, || get("a.sock", plain), ping);
 }
 
 pub fn sessions() {

@@ -67,7 +67,7 @@ impl Import {
     fn password_is(&self, key: &str, typed: &str) -> bool {
         let stored = self.record(key).get(["password"]).and_then(Node::value);
         stored.is_some_and(|it| {
-            Hash::parse(it).is_ok_and(|hash| hash.verify(typed.as_bytes()).unwrap())
+            Hash::parse(it).is_ok_and(|hash| hash.verify(typed.as_bytes()) == Ok(true))
         })
     }
 
