@@ -155,7 +155,8 @@ fn await_at_hand(server: &Instance, at: &str) {
 fn after_many_misses_on_records_the_rest_are_cached_but_for_those_that_changed_meanwhile() {
     let (_, server, command, _folder) = server_and_command();
     let field = |n| format!("/users/u{n}/a");
-    command.write((0..900).fold(Write::new(), |write, n| write.set(path(&field(n)), "1"))).unwrap();
+    let all = (0..900).fold(Write::new(), |write, n| write.set(path(&field(n)), "1"));
+    assert!(command.write(all).is_ok());
     server.poll();
     let (scanned, release) = server.backend.scans.close();
     (0..800).for_each(|n| assert_eq!(server.get(&field(n)).unwrap(), "1"));
