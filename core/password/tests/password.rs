@@ -26,7 +26,7 @@ fn parsed(stored: &str) -> Hash {
 }
 
 fn matches(stored: &str, password: &str) -> bool {
-    parsed(stored).verify(password.as_bytes()).unwrap()
+    parsed(stored).verify(password.as_bytes()).expect("it is checked")
 }
 
 fn assert_refused(expected: HashError, all: &[&str]) {
