@@ -51,10 +51,12 @@ impl Plugins {
     pub fn find(&self, name: &str) -> Result<Plugin> {
         let symbol = name.replace('-', "_");
         let plain = symbol.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        for folder in self.folders.iter().filter(|_| plain) {
+        for folder in &self.folders {
             folder.metadata().map_err(|error| {
                 Error::invalid(error).at(format_args!("the plugin folder {}", folder.display()))
             })?;
+        }
+        for folder in self.folders.iter().filter(|_| plain) {
             let library = folder.join(format!("{PREFIX}{symbol}{SUFFIX}"));
             if library.symlink_metadata().is_ok() {
                 return Plugin::load(&library, &symbol)
