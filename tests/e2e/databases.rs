@@ -221,6 +221,9 @@ fn writes_resume_after_a_failover_leaves_connections_on_a_replica(_: &Site, old:
     wait_until("the replica is refused", || {
         server.ask(&["GET", "/users/nobody"]).contains("read-only")
     });
+    for scope in ["/", "/users"] {
+        site.run(&["ls", scope]).fails(75, &["read-only"]);
+    }
     proxy.lead_to(new.port);
     assert_eq!(server.ask(&["SET", "/users/john/n", "3"]), "OK");
     assert_eq!(site.ok(&["--store", &new.url(), "get", "/users/john/n"]), "3");

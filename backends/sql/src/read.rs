@@ -86,7 +86,13 @@ impl<D: Dialect> Link<D> {
         Ok(Snapshot { cursor: first.unwrap_or_default(), records })
     }
 
+    /// For a query that can find no rows, which a condition on the server would look like too.
+    fn refuse_replica(&mut self) -> Result<(), Fault> {
+        self.snapshot(&[]).map(drop)
+    }
+
     pub fn collections(&mut self) -> Result<Vec<String>, Fault> {
+        self.refuse_replica()?;
         let mut names = Vec::<String>::new();
         loop {
             let (after, mut next) = (names.last().map_or("", String::as_str), None);
@@ -109,6 +115,7 @@ impl<D: Dialect> Link<D> {
         after: &str,
         limit: usize,
     ) -> Result<Vec<Record>, Fault> {
+        self.refuse_replica()?;
         let parameters =
             [Parameter::Text(collection), Parameter::Text(after), Parameter::Number(limit as i64)];
         let (mut page, mut size) = (Vec::new(), 0);
