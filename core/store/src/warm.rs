@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use rosterd_plugin::{
-    Result,
+    Error, Result,
     backend::{Cursor, Record},
 };
 
@@ -18,9 +18,9 @@ use crate::{
 impl Mount {
     /// Caches a collection's records while there is room, and gives the number that it scanned.
     pub(crate) fn warm(&self, collection: &str) -> Result<usize> {
-        let (_, mut since) = self.head()?;
+        let (resyncs, (_, mut since)) = (self.cache.resyncs(), self.head()?);
         self.each_page(collection, |page| {
-            since = self.warm_page(page, since)?;
+            since = self.warm_page(page, since, resyncs)?;
             Ok(self.cache.has_room())
         })
     }
@@ -33,13 +33,16 @@ impl Mount {
 
     /// A scan does not say what state it read. But this page was read after `since`, so those of its
     /// records that have not changed since then are as of the state now, which this gives.
-    fn warm_page(&self, page: Vec<Record>, since: Cursor) -> Result<Cursor> {
+    fn warm_page(&self, page: Vec<Record>, since: Cursor, resyncs: u64) -> Result<Cursor> {
         let read_at = Tick::now();
         let lacking = page.iter().filter(|record| self.at_hand(&record.key, read_at).is_none());
         let reserved: Vec<_> =
             lacking.filter_map(|record| Some((record, self.cache.reserve(&record.key)?))).collect();
         let deadline = Instant::now() + DEADLINE;
         let state = self.head().and_then(|(mark, cursor)| {
+            if self.cache.resyncs() != resyncs {
+                return Err(Error::unavailable("the store was replaced during the scan"));
+            }
             let polled = self.call(deadline, |backend| backend.changes(since, deadline))?;
             let changed = polled.changes.map(|all| all.into_iter().map(|change| change.key));
             Ok((mark, cursor, changed.map(HashSet::from_iter)))

@@ -132,7 +132,7 @@ impl Cache {
         }
     }
 
-    /// What a commit notes before it begins, to pass to [`Cache::written`].
+    /// How often it was emptied. A commit notes this before it begins, for [`Cache::written`].
     pub fn resyncs(&self) -> u64 {
         self.state.lock().resyncs
     }
