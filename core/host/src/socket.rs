@@ -15,8 +15,9 @@ use crate::config::Address;
 const BACKLOG: u32 = 4096;
 
 pub enum Socket {
-    /// With its file, if that is ours to set up and to remove at the end.
-    Unix(UnixListener, Option<SocketFile>),
+    /// With its file, if that is ours to set up and to remove at the end. The file goes first, since
+    /// another server may replace it once nothing listens.
+    Unix(Option<SocketFile>, UnixListener),
     Tcp(TcpListener),
 }
 
@@ -63,7 +64,7 @@ impl Socket {
         let take = |index| -> io::Result<_> {
             if let Ok(Some(listener)) = passed.take_unix_listener(index) {
                 listener.set_nonblocking(true)?;
-                return Ok(Self::Unix(UnixListener::from_std(listener)?, None));
+                return Ok(Self::Unix(None, UnixListener::from_std(listener)?));
             }
             let listener = passed.take_tcp_listener(index)?.ok_or(io::ErrorKind::NotFound)?;
             listener.set_nonblocking(true)?;
@@ -81,7 +82,7 @@ impl Socket {
             (Self::Tcp(listener), Address::Tcp(address)) => {
                 listener.local_addr().is_ok_and(|own| own == *address)
             }
-            (Self::Unix(listener, _), Address::Unix(path)) => {
+            (Self::Unix(_, listener), Address::Unix(path)) => {
                 let own = listener
                     .local_addr()
                     .ok()
@@ -95,7 +96,7 @@ impl Socket {
     /// Refuses a group that [`Socket::open_to`] could not give it to.
     pub fn check_group(&self, group: Option<&str>) -> Result<()> {
         use rustix::process::{getegid, geteuid, getgroups};
-        let (Self::Unix(_, Some(SocketFile { path, .. })), Some(name)) = (self, group) else {
+        let (Self::Unix(Some(SocketFile { path, .. }), _), Some(name)) = (self, group) else {
             return Ok(());
         };
         let (group, mut own) = (group_id(name)?, getgroups().map_err(io::Error::from)?);
@@ -108,7 +109,7 @@ impl Socket {
 
     /// Says who may use a unix socket of our own.
     pub fn open_to(&self, mode: u32, group: Option<&str>) -> Result<()> {
-        let Self::Unix(_, Some(SocketFile { path, .. })) = self else { return Ok(()) };
+        let Self::Unix(Some(SocketFile { path, .. }), _) = self else { return Ok(()) };
         let change = || {
             let group = group.map_or(Ok(rustix::process::getegid().as_raw()), group_id)?;
             std::os::unix::fs::lchown(path, None, Some(group))?;
@@ -119,7 +120,7 @@ impl Socket {
 
     pub async fn accept(&self) -> io::Result<Stream> {
         match self {
-            Self::Unix(listener, _) => Ok(Stream::Unix(listener.accept().await?.0)),
+            Self::Unix(_, listener) => Ok(Stream::Unix(listener.accept().await?.0)),
             Self::Tcp(listener) => {
                 let (stream, peer) = listener.accept().await?;
                 drop(stream.set_nodelay(true));
@@ -148,7 +149,7 @@ fn bind_unix(path: &Path) -> io::Result<Socket> {
     let file = SocketFile { path: path.into(), inode: path.symlink_metadata()?.ino() };
     // Nobody can connect before `listen`, so the umask's mode is never in force.
     fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-    Ok(Socket::Unix(socket.listen(BACKLOG)?, Some(file)))
+    Ok(Socket::Unix(Some(file), socket.listen(BACKLOG)?))
 }
 
 #[cfg(test)]
