@@ -2,6 +2,9 @@
 
 use serde::Deserialize;
 
+const ALL: [Right; 6] =
+    [Right::List, Right::Download, Right::Upload, Right::Delete, Right::Rename, Right::Mkdir];
+
 /// An item of `rights`.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,21 +19,26 @@ pub enum Right {
     None,
 }
 
-/// A user's field `rights`. Without it they have all.
-#[derive(Default, Deserialize)]
+/// A user's field `rights`. Without it they have all; a list that was emptied leaves them none.
+#[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Rights(Option<Vec<Right>>);
+pub struct Rights(Vec<Right>);
+
+impl Default for Rights {
+    fn default() -> Self {
+        Self(ALL.into())
+    }
+}
 
 impl Rights {
     /// Whether the user has this one.
     pub fn include(&self, right: Right) -> bool {
-        self.0.as_ref().is_none_or(|rights| rights.contains(&right))
+        self.0.contains(&right)
     }
 
     /// Whether the user lacks none.
     pub fn are_all(&self) -> bool {
-        use Right::*;
-        [List, Download, Upload, Delete, Rename, Mkdir].into_iter().all(|right| self.include(right))
+        ALL.into_iter().all(|right| self.include(right))
     }
 }
 

@@ -66,8 +66,10 @@ fn rights_come_from_the_user_or_a_group_and_apply_at_once() {
         pair.set("/groups/guests/rights", json!([right]));
         assert_eq!(allowed(&mut amy), right);
     }
-    pair.set("/users/amy/rights", json!(["none"]));
-    assert_eq!(allowed(&mut amy), "");
+    for nothing in [json!(["none"]), json!("")] {
+        pair.set("/users/amy/rights", nothing);
+        assert_eq!(allowed(&mut amy), "");
+    }
     assert_has(&Ftp::connect(pair.ports[0]).unwrap().try_login("typo", PASSWORD), &["530"]);
     pair.servers[0].await_log("lsit");
 }
