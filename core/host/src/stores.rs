@@ -91,7 +91,7 @@ fn mounts(
             ..default
         })
     };
-    config.mounts.iter().map(mount).collect()
+    config.mounts.clone()?.iter().map(mount).collect()
 }
 
 fn connector(

@@ -77,3 +77,12 @@ fn prometheus_accepts_the_metrics_and_the_rules_and_the_dashboard_uses_real_ones
         assert_has(&metrics, &[&format!("\n{name}{{")]);
     }
 }
+
+#[test]
+fn status_needs_none_of_the_mounts_environment() {
+    let site = Site::default();
+    let _server = site.serve_config("a", "plugins: []");
+    site.write("a.yaml", "mounts: {/: 'mysql://roster:${ROSTERD_UNSET}@db/roster'}");
+    assert_has(&site.ok(&["--config", "a.yaml", "status"]), &["sqlite:roster.db"]);
+    site.run(&["--config", "a.yaml", "ls"]).fails(2, &["a.yaml:1:", "ROSTERD_UNSET"]);
+}

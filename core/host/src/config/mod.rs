@@ -29,13 +29,16 @@ pub struct Config {
     pub(crate) state_dir: PathBuf,
     /// Where plugin libraries are looked for, in order.
     pub(crate) plugin_dirs: Vec<PathBuf>,
-    /// By collection; none is `/`.
-    pub(crate) mounts: BTreeMap<Option<String>, MountConfig>,
+    /// An error here waits until a store is opened, so that `status` needs no database password.
+    pub(crate) mounts: Result<Mounts>,
     /// Where `/metrics` and `/healthz` are served.
     pub(crate) metrics: Option<Address>,
     /// Read only by a server, so that a command does not need the environment that its tokens are in.
     plugins: Option<Node>,
 }
+
+/// By collection; none is `/`.
+type Mounts = BTreeMap<Option<String>, MountConfig>;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,11 +58,26 @@ struct Keys {
     state_dir: Option<PathBuf>,
     #[serde(default)]
     plugin_dirs: Vec<PathBuf>,
-    #[serde(default)]
-    mounts: BTreeMap<String, MountConfig>,
+    #[serde(rename = "mounts")]
+    _mounts: Option<()>,
     metrics: Option<Parsed<Address>>,
     #[serde(rename = "plugins")]
     _plugins: Option<()>,
+}
+
+fn read_mounts(mut mounts: Node) -> Result<Mounts, FieldError> {
+    yaml::expand(&mut mounts)?;
+    let each = mounts.children_mut().into_iter().flatten();
+    for (_, mount) in each.filter(|(_, mount)| mount.value().is_some()) {
+        *mount = [("store", std::mem::take(mount))].into_iter().collect();
+    }
+    let place = |(point, mount): (String, MountConfig)| {
+        let path = rosterd_plugin::Path::parse(&point).ok().filter(|path| path.depth() <= 1);
+        let fault =
+            || FieldError::custom("a mount is / or one collection, such as /users").within(&point);
+        Ok((path.ok_or_else(fault)?.collection().map(Into::into), mount))
+    };
+    mounts.decode::<BTreeMap<_, _>>()?.into_iter().map(place).collect()
 }
 
 impl Config {
@@ -71,7 +89,7 @@ impl Config {
             folder: PathBuf::new(),
             state_dir: "rosterd.state".into(),
             plugin_dirs: Vec::new(),
-            mounts: [(None, mount)].into(),
+            mounts: Ok([(None, mount)].into()),
             metrics: None,
             plugins: None,
         }
@@ -124,29 +142,17 @@ impl Config {
     }
 
     fn fill(&mut self, mut tree: Node) -> Result<(), FieldError> {
-        self.plugins = tree.children_mut().and_then(|keys| keys.remove("plugins"));
-        yaml::expand(&mut tree)?;
-        let mounts = tree.get_mut(["mounts"]).and_then(Node::children_mut).into_iter().flatten();
-        for (_, mount) in mounts.filter(|(_, mount)| mount.value().is_some()) {
-            *mount = [("store", std::mem::take(mount))].into_iter().collect();
+        let mut take = |key| tree.children_mut().and_then(|keys| keys.remove(key));
+        self.plugins = take("plugins");
+        if let Some(mounts) = take("mounts").filter(|mounts| !mounts.is_empty()) {
+            self.mounts = read_mounts(mounts).map_err(|error| self.locate(&error.within("mounts")));
         }
+        yaml::expand(&mut tree)?;
         let keys: Keys = tree.decode()?;
         self.state_dir =
             keys.state_dir.map_or(self.state_dir.clone(), |folder| self.folder.join(folder));
         self.plugin_dirs = keys.plugin_dirs.iter().map(|folder| self.folder.join(folder)).collect();
         self.metrics = keys.metrics.map(|address| address.0.within(&self.folder));
-        if !keys.mounts.is_empty() {
-            self.mounts.clear();
-        }
-        for (point, mount) in keys.mounts {
-            let path = rosterd_plugin::Path::parse(&point).ok().filter(|path| path.depth() <= 1);
-            let fault = || {
-                FieldError::custom("a mount is / or one collection, such as /users")
-                    .within(&point)
-                    .within("mounts")
-            };
-            self.mounts.insert(path.ok_or_else(fault)?.collection().map(Into::into), mount);
-        }
         Ok(())
     }
 
