@@ -41,8 +41,8 @@ impl Response {
 
     pub fn send(&self, head_only: bool, closes: bool, out: &mut Vec<u8>) {
         let Self { status, kind, header, body } = self;
-        let reason = if *status < 400 { "OK" } else { "Error" };
-        _ = write!(out, "HTTP/1.1 {status} {reason}\r\n");
+        let reason = http::StatusCode::from_u16(*status).ok().and_then(|s| s.canonical_reason());
+        _ = write!(out, "HTTP/1.1 {status} {}\r\n", reason.unwrap_or_default());
         if !kind.is_empty() {
             _ = write!(out, "Content-Type: {kind}\r\nContent-Length: {}\r\n", body.len());
         }
