@@ -78,12 +78,17 @@ impl Locked {
     /// Refuses a file that is read-only, which a rename would replace all the same.
     pub fn check_writable(&self) -> Result<()> {
         let access = rustix::fs::accessat(CWD, &self.target, Access::WRITE_OK, AtFlags::EACCESS);
-        if self.metadata.permissions().readonly()
-            || matches!(access, Err(Errno::ACCESS | Errno::ROFS | Errno::PERM))
-        {
-            return Err(Error::denied("the file is read-only"));
+        match access {
+            _ if self.metadata.permissions().readonly() => {
+                Err(Error::denied("the file is read-only"))
+            }
+            Err(Errno::ROFS) => Err(Error::denied("the file is on a read-only file system")),
+            Err(Errno::ACCESS | Errno::PERM) => Err(Error::denied(format!(
+                "the file is read-only for this user: its owner is uid {}",
+                self.metadata.uid()
+            ))),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Removes the drafts of writers that were killed. One that stays does no harm.
