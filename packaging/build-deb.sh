@@ -26,7 +26,7 @@ gzip -9n "$share"/man/man1/*
 "$binary" completions zsh >"$share/zsh/vendor-completions/_rosterd"
 "$binary" completions fish >"$share/fish/vendor_completions.d/rosterd.fish"
 
-install -D packaging/debian/postinst packaging/debian/prerm -t "$tree/DEBIAN"
+install -D packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm -t "$tree/DEBIAN"
 echo /etc/rosterd/rosterd.yaml >"$tree/DEBIAN/conffiles"
 cat >"$tree/DEBIAN/control" <<END
 Package: rosterd

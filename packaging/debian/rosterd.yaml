@@ -4,7 +4,9 @@ mounts:
   /: sqlite:/var/lib/rosterd/roster.db
 plugins:
   - {name: resp, listen: "unix:/run/rosterd/rosterd.sock"}
-  # With `systemctl enable --now rosterd-postfix.socket`:
+  # With `systemctl enable rosterd-postfix.socket && systemctl restart rosterd`:
   # - {name: postfix, listen: "unix:/var/spool/postfix/rosterd/map"}
   # - {name: dovecot-auth, listen: "unix:/var/spool/postfix/rosterd/auth"}
+  # With rosterd-pure-ftpd.socket, in the same way:
+  # - {name: pure-ftpd, listen: "unix:/run/rosterd-pure-ftpd.sock", root: /srv/ftp, uid: 2001, gid: 2001}
 # metrics: 127.0.0.1:9464

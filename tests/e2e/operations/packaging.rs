@@ -51,6 +51,8 @@ fn the_debian_package_has_sound_units_and_a_manual() {
     let exposure =
         ["security", "--offline=true", "--threshold=25", "tree/lib/systemd/system/rosterd.service"];
     run(&mut site.program("systemd-analyze", &exposure), b"").ok();
+    // It would block `openat2`, and with that every FTP login.
+    assert!(!site.read(exposure[3]).contains("RestrictSUIDSGID="));
     site.write(
         "moved.yaml",
         site.read("tree/etc/rosterd/rosterd.yaml").replace("/var/lib/rosterd/", ""),
