@@ -1,11 +1,14 @@
 //! rosterd on MariaDB, beside MariaDB itself and Redis.
 
 use mysql::{Conn, OptsBuilder, prelude::Queryable};
+use redis::{IntoConnectionInfo, RedisConnectionInfo};
 use rosterd_tests::{Client, Database, Engine, Server};
 
 use crate::{
     accounts::{self, USERS, get_home, hash, home, name, random_home, random_user},
-    measure::{CONNECTIONS, Unit, closed_loop, compare, rate, redis_benchmark, time},
+    measure::{
+        CONNECTIONS, Unit, closed_loop, compare, rate, redis_benchmark, start_idle_server, time,
+    },
 };
 
 const LONE_WRITER: &str = "one connection, 16 rows a commit";
@@ -94,6 +97,27 @@ pub fn beside_mariadb() {
     resp_rate(&server, Some(USERS), get_home);
     let cached = || resp_rate(&server, None, |client, _| get_home(client, random_user()));
     compare("cached `GET` on MariaDB", "`SELECT`", "≥ 3", Unit::PerSecond, cached, select);
+
+    let idle = site.path("idle.sock");
+    start_idle_server(&idle, format!("${}\r\n{}\r\n", home(0).len(), home(0)));
+    let idle = || {
+        closed_loop(None, || {
+            let address = format!("unix://{}", idle.display()).into_connection_info().unwrap();
+            // Its greeting is two requests in one packet.
+            let silent = RedisConnectionInfo::default().set_skip_set_lib_name();
+            let client = redis::Client::open(address.set_redis_settings(silent)).unwrap();
+            let mut client = Client(client.get_connection().unwrap());
+            move |_| get_home(&mut client, 0)
+        })
+    };
+    compare(
+        "cached `GET` on MariaDB",
+        "a server that does no work",
+        "",
+        Unit::PerSecond,
+        cached,
+        idle,
+    );
 
     let counter = format!("/users/{}/credits/global", name(1));
     let add = || {

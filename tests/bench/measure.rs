@@ -1,6 +1,9 @@
 //! Taking turns between rosterd and a peer, and printing the row.
 
 use std::{
+    io::{Read, Write},
+    os::unix::net::UnixListener,
+    path::Path,
     process::{Command, Stdio},
     sync::{Barrier, Mutex},
     time::{Duration, Instant},
@@ -93,6 +96,21 @@ pub fn closed_loop<W: FnMut(usize)>(turns: Option<usize>, connect: impl Fn() -> 
 /// The rate at which one thread does `work`, so many times in a row.
 pub fn rate(times: u32, mut work: impl FnMut()) -> f64 {
     f64::from(times) * 1000.0 / time(|| (0..times).for_each(|_| work()))
+}
+
+/// A server that gives one `reply` to whatever it reads, on a thread for each client.
+pub fn start_idle_server(socket: &Path, reply: String) {
+    let listener = UnixListener::bind(socket).unwrap();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let reply = reply.clone();
+            std::thread::spawn(move || {
+                while client.read(&mut [0; 512]).is_ok_and(|size| size > 0)
+                    && client.write_all(reply.as_bytes()).is_ok()
+                {}
+            });
+        }
+    });
 }
 
 /// The rate that `redis-benchmark` reports. It stops at the first error reply.

@@ -1,30 +1,12 @@
 //! Postfix's lookups, beside its mysql map.
 
-use std::{
-    io::{Read, Write},
-    os::unix::net::UnixListener,
-    path::Path,
-};
-
 use rosterd_tests::run;
 
 use crate::{
     accounts::{self, USERS, hash, name, random_user},
     mariadb::{database, load_table},
-    measure::{Unit, compare, time},
+    measure::{Unit, compare, start_idle_server, time},
 };
-
-/// A socketmap server that gives one answer to whatever it reads.
-fn start_idle_map(socket: &Path) {
-    let listener = UnixListener::bind(socket).unwrap();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            while client.read(&mut [0; 512]).is_ok_and(|size| size > 0)
-                && client.write_all(b"4:OK 1,").is_ok()
-            {}
-        }
-    });
-}
 
 pub fn beside_mysql_map() {
     const KEYS: usize = 30_000;
@@ -37,7 +19,7 @@ pub fn beside_mysql_map() {
     // Postfix waits for a configuration that is less than two seconds old.
     run(&mut site.program("touch", &["-d", "yesterday", "main.cf", "mysql.cf"]), b"").ok();
     let _server = accounts::serve(&site, "{name: postfix, listen: 'unix:a.sock'}");
-    start_idle_map(&site.path("idle.sock"));
+    start_idle_server(&site.path("idle.sock"), "4:OK 1,".into());
     let rate = |table: &str, hits: bool| {
         let keys: String = (0..KEYS)
             .map(|_| {
