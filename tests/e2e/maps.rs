@@ -50,6 +50,7 @@ fn the_five_maps_resolve_tags_and_catch_alls() {
         ("senders anyone@example.org", "NOTFOUND "),
         ("transport amy+tag@example.org", "OK lmtp:[192.0.2.2]:24"),
         ("transport off@example.org", "OK lmtp:[192.0.2.9]:24"),
+        ("transport a b@example.org", "OK lmtp:[192.0.2.9]:24"),
         ("transport bad@example.org", "TEMP the transport"),
         ("transport amy@example.net", "NOTFOUND "),
         ("users amy@example.org", "TEMP the maps are"),
