@@ -86,7 +86,7 @@ impl<D: Dialect> Link<D> {
         Ok(Snapshot { cursor: first.unwrap_or_default(), records })
     }
 
-    /// For a query that can find no rows, which a condition on the server would look like too.
+    /// A query of its own: with `IS_PRIMARY` in a scan, a replica would look like an empty store.
     fn refuse_replica(&mut self) -> Result<(), Fault> {
         self.snapshot(&[]).map(drop)
     }

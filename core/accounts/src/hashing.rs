@@ -2,6 +2,7 @@
 
 use std::{
     cell::LazyCell,
+    hint::black_box,
     sync::{Arc, LazyLock},
 };
 
@@ -64,11 +65,10 @@ fn dropped<T>(_: T) -> Error {
 
 /// Does the work of a check that has no hash.
 fn take_as_long(decoy: Option<&Hash>, password: &[u8]) -> Result<(), CannotHash> {
-    let done = std::hint::black_box(match decoy {
-        Some(decoy) => decoy.verify(password),
-        None => rosterd_password::hash(password).map(|hash| hash.is_empty()),
-    });
-    done.map(drop)
+    match decoy {
+        Some(decoy) => black_box(decoy.verify(password)).map(drop),
+        None => black_box(rosterd_password::hash(password)).map(drop),
+    }
 }
 
 /// Queues a new hash in place of `stored`, without waiting. It yields to a password that was set

@@ -18,7 +18,8 @@ use crate::{
 impl Mount {
     /// Caches a collection's records while there is room, and gives the number that it scanned.
     pub(crate) fn warm(&self, collection: &str) -> Result<usize> {
-        let (resyncs, (_, mut since)) = (self.cache.resyncs(), self.head()?);
+        let resyncs = self.cache.resyncs();
+        let (_, mut since) = self.head()?;
         self.each_page(collection, |page| {
             since = self.warm_page(page, since, resyncs)?;
             Ok(self.cache.has_room())
