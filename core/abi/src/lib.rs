@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 pub mod accounts;
+pub mod admin;
 pub mod backend;
 pub mod credentials;
 pub mod database;

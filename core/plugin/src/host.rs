@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use abi_stable::std_types::ROption;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use rosterd_abi::{self as abi, Bytes, Handle, Sink, Slice, host::Store1};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Answer, Error, Lookup, Node, Outcome, Path, Pattern, Result, Write, export::convert, json,
@@ -20,6 +20,7 @@ pub struct Host {
     pub(crate) context: Handle,
     pub(crate) store: &'static Store1,
     pub(crate) accounts: Option<&'static abi::accounts::Accounts1>,
+    pub(crate) admin: Option<&'static abi::admin::Admin1>,
     pub(crate) sync: Option<&'static abi::sync::Sync1>,
     pub(crate) index: Option<&'static abi::index::Index1>,
     pub(crate) users: Option<&'static abi::users::Users1>,
@@ -32,7 +33,7 @@ pub struct Host {
 }
 
 /// One page of what [`Host::find`] matched.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Matches {
     /// The matches. There may be none on a page that is not the last.
     pub matches: Vec<Match>,
@@ -41,7 +42,7 @@ pub struct Matches {
 }
 
 /// A path that matched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Match {
     /// The path.
     pub path: Path,

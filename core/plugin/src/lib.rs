@@ -13,6 +13,7 @@
 
 mod accounts;
 mod address;
+pub mod admin;
 mod answer;
 pub mod backend;
 mod credentials;

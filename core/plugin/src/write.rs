@@ -1,6 +1,8 @@
 //! A write: steps that commit together or not at all.
 
-use crate::{Node, Path};
+use serde::{Deserialize, Serialize};
+
+use crate::{Node, Path, json};
 
 /// Steps that apply in order and commit together, on one mount.
 ///
@@ -10,7 +12,7 @@ use crate::{Node, Path};
 /// let transfer = Write::new().take(from, 50).add(to, 50);
 /// # Ok::<(), rosterd_plugin::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[must_use]
 pub struct Write {
     /// Each step, and where it applies.
@@ -18,12 +20,13 @@ pub struct Write {
 }
 
 /// One step of a [`Write`]. The method of the same name there says what it does.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Step {
     Set(Vec<u8>),
-    Replace(Node),
-    Append(Node),
+    Replace(#[serde(serialize_with = "json::serialize_with_nulls")] Node),
+    Append(#[serde(serialize_with = "json::serialize_with_nulls")] Node),
     Delete,
     Move(Path),
     Add(i64),
@@ -35,7 +38,8 @@ pub enum Step {
 }
 
 /// How a write that the store could decide ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[must_use]
 pub enum Outcome {
     /// It is durable. Each step gives a number: a counter's new value, an appended item's number,
@@ -46,7 +50,8 @@ pub enum Outcome {
 }
 
 /// Why the store said no.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Declined {
     /// A counter's record, or what was to be moved, does not exist.
     Absent,

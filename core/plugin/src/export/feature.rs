@@ -55,6 +55,7 @@ pub(super) unsafe fn with_settings<S: DeserializeOwned>(
             context: start.host.context,
             store,
             accounts: host_table(start.host),
+            admin: host_table(start.host),
             sync: host_table(start.host),
             index: host_table(start.host),
             users: host_table(start.host),

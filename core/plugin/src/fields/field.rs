@@ -51,6 +51,25 @@ pub struct Field {
     /// the old value.
     #[serde(default)]
     pub login: Option<LoginRole>,
+    /// The lowest role that sees it on the web pages and through a user's token.
+    #[serde(default)]
+    pub shown_to: Role,
+    /// The lowest role that changes it there.
+    #[serde(default)]
+    pub edited_by: Role,
+}
+
+/// What a person is to a record. Each role can do all that the ones before it can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The user whose record it is.
+    User,
+    /// Someone who manages its domain.
+    Admin,
+    /// Someone who manages `*`.
+    #[default]
+    Operator,
 }
 
 /// What a field holds.
@@ -138,6 +157,8 @@ impl Field {
             is_inherited: true,
             is_automatic: false,
             login: None,
+            shown_to: Role::Operator,
+            edited_by: Role::Operator,
         }
     }
 
@@ -182,6 +203,18 @@ impl Field {
     #[must_use]
     pub fn automatic(self) -> Self {
         Self { is_automatic: true, ..self.not_inherited() }
+    }
+
+    /// Lets this role and those above it see the field. Otherwise only operators do.
+    #[must_use]
+    pub fn shown_to(self, role: Role) -> Self {
+        Self { shown_to: role.min(self.shown_to), ..self }
+    }
+
+    /// Lets this role and those above it see and change the field. Otherwise only operators do.
+    #[must_use]
+    pub fn edited_by(self, role: Role) -> Self {
+        Self { edited_by: role, ..self.shown_to(role) }
     }
 
     /// Keeps users from getting it from their groups or their domain.

@@ -11,7 +11,7 @@ mod schema;
 mod values;
 
 pub use built_in::{DECLARATIONS, IDENTITY, KICKED, PUBLIC_KEYS, SECRET_NAME};
-pub use field::{Field, LoginRole, Type};
+pub use field::{Field, LoginRole, Role, Type};
 pub use index::Index;
 pub use schema::{Known, Place, Schema};
 pub use values::{Right, parse_date, parse_size, parse_thousandths};

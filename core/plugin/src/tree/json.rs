@@ -41,6 +41,10 @@ pub fn to_string_with_nulls(node: &Node) -> String {
     to_string_of(&Written { node, keeps_nulls: true })
 }
 
+pub(crate) fn serialize_with_nulls<S: Serializer>(node: &Node, out: S) -> Result<S::Ok, S::Error> {
+    Written { node, keeps_nulls: true }.serialize(out)
+}
+
 fn to_string_of(written: &Written) -> String {
     serde_json::to_string(written)
         .expect("a node has only text for keys, and a string takes any length")

@@ -7,6 +7,7 @@ mod node;
 mod path;
 mod pattern;
 mod ser;
+mod serialized;
 
 pub use de::FieldError;
 pub(crate) use name::is_folded;

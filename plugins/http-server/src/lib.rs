@@ -1,0 +1,1 @@
+//! The HTTP server under rosterd's REST API, web pages and metrics.

@@ -1,0 +1,1 @@
+//! An LDAP server over the accounts.

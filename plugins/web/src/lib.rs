@@ -1,0 +1,1 @@
+//! Web pages for operators, admins and users.
