@@ -2,15 +2,14 @@
 //! actor apply.
 
 use rosterd_plugin::{
-    Error, Key, Lookup, Node, Outcome, Result, Write, fields::Index, is_domain, parse_flag,
+    Error, Key, Lookup, Node, Outcome, Result, Write, fields::Index, routing::Domain,
 };
 use rosterd_store::{Store, parse_record};
 
-use crate::DOMAINS;
+use crate::{DOMAINS, names};
 
 const DISABLED: &str = "disabled";
 const ALIAS_OF: &str = "alias_of";
-const RELAY: &str = "relay";
 const RECORDS_PER_COMMIT: usize = 2000;
 
 /// The key of a domain's record, as the store spells it.
@@ -21,20 +20,22 @@ pub async fn key(store: &Store, name: &str) -> Result<Key> {
 /// Makes a domain with these fields. The result is false if it exists.
 pub async fn add(store: &Store, name: &str, fields: Node) -> Result<bool> {
     let domain = key(store, name).await?;
-    if !is_domain(domain.name()) {
-        return Err(Error::invalid(format!(
-            "{name:?} is not a domain: expected one such as example.org"
-        )));
-    }
-    if let Some(target) = fields.get([ALIAS_OF]).and_then(Node::text)
-        && store.get(&key(store, target).await?.path()).await? == Lookup::Absent
-    {
+    names::check_new(&domain)?;
+    check_alias_of(store, &domain, &fields).await?;
+    let write = Write::new().if_absent(domain.path()).replace(domain.path(), fields);
+    Ok(matches!(store.write(write).await?, Outcome::Done(_)))
+}
+
+/// Refuses the fields of a new domain if they make it an alias of one that does not exist.
+pub async fn check_alias_of(store: &Store, domain: &Key, fields: &Node) -> Result<()> {
+    let Some(target) = fields.get([ALIAS_OF]).and_then(Node::text) else { return Ok(()) };
+    if store.get(&key(store, target).await?.path()).await? == Lookup::Absent {
+        let name = domain.name();
         return Err(Error::invalid(format!(
             "there is no domain {target} for {name} to be an alias of"
         )));
     }
-    let write = Write::new().if_absent(domain.path()).replace(domain.path(), fields);
-    Ok(matches!(store.write(write).await?, Outcome::Done(_)))
+    Ok(())
 }
 
 /// The records that a domain has. An international one may have one in each spelling.
@@ -83,6 +84,22 @@ pub struct Deleted {
     pub former_alias_domains: Vec<Key>,
 }
 
+impl Deleted {
+    /// What became of the domains that were its aliases, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        let gone = |domain: &Key| format!("deleted {}, which was an alias of it", domain.name());
+        let stays = |domain: &Key| {
+            let name = domain.name();
+            format!("{name} stays as an ordinary domain, since it has users or aliases of its own")
+        };
+        self.alias_domains
+            .iter()
+            .map(gone)
+            .chain(self.former_alias_domains.iter().map(stays))
+            .collect()
+    }
+}
+
 /// Deletes a domain with its users and aliases, and takes all of them out of the records that name
 /// them. The result is none if the domain does not exist.
 ///
@@ -126,7 +143,7 @@ pub async fn delete(store: &Store, domain: &Key) -> Result<Option<Deleted>> {
 }
 
 fn is_relay(domain: &Node) -> bool {
-    domain.get([RELAY]).and_then(Node::value).is_some_and(|flag| parse_flag(flag) == Ok(true))
+    Domain { name: String::new(), record: domain.clone() }.is_relay() == Ok(true)
 }
 
 /// The keys of the first records that `index` finds for a domain.

@@ -12,6 +12,7 @@ mod hashing;
 mod history;
 mod key_login;
 mod last_login;
+pub mod names;
 mod operations;
 mod profile;
 mod recent_map;

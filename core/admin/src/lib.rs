@@ -1,1 +1,66 @@
 //! The requests of operators, admins and users, each kept within the caller's reach.
+//!
+//! The web pages, REST and LDAP all come here, through `admin/1`, and have no access rules of their
+//! own. A request becomes a `Call` once its credential has been checked. The call then offers the tree
+//! only as that caller may see and change it.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `requests` | answers each request of the SDK's `admin` module |
+//! | `call` | says who is calling |
+//! | `reach` | the rules: which records and fields are theirs |
+
+mod call;
+mod reach;
+mod requests;
+mod server;
+
+use std::sync::Arc;
+
+use rosterd_accounts::Accounts;
+use rosterd_plugin::admin::{Caller, Failure};
+use rosterd_store::{Access, Store};
+pub use server::{NoServer, Server};
+
+/// A reply, or why there is none.
+type Answer<T> = Result<T, Failure>;
+
+const USERS: &str = "users";
+const ALIASES: &str = "aliases";
+const DOMAINS: &str = "domains";
+
+/// Answers the requests that come through one entry of the configuration.
+pub struct Administration {
+    /// It has full access, and the entry is its actor.
+    store: Store,
+    /// What the entry's `read_only` and `secrets` allow.
+    access: Access,
+    accounts: Accounts,
+    default_domain: Option<String>,
+    server: Arc<dyn Server>,
+    read_only_check: requests::ReadOnlyCheck,
+}
+
+impl Administration {
+    /// `store` carries the entry's access rules and its actor.
+    pub fn new(
+        store: &Store,
+        accounts: Accounts,
+        default_domain: Option<String>,
+        server: Arc<dyn Server>,
+    ) -> Self {
+        Self {
+            access: store.access(),
+            store: store.with_access(Access::FULL),
+            accounts,
+            default_domain,
+            server,
+            read_only_check: requests::ReadOnlyCheck::default(),
+        }
+    }
+
+    /// Answers the request called `name`. The request and the reply are JSON.
+    pub async fn answer(&self, caller: Caller, name: &str, request: &str) -> Answer<String> {
+        requests::answer(self, caller, name, request).await
+    }
+}

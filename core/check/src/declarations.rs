@@ -5,7 +5,7 @@
 
 use rosterd_plugin::{
     Key, Node, Path,
-    fields::{DECLARATIONS, Field, Schema, Type},
+    fields::{DECLARATIONS, Field, Role, Schema, Type},
 };
 use serde::Deserialize;
 
@@ -22,6 +22,10 @@ struct Declaration {
     choices: Vec<String>,
     #[serde(default)]
     meaning: String,
+    #[serde(default)]
+    shown_to: Role,
+    #[serde(default)]
+    edited_by: Role,
 }
 
 /// Whether this is the record that holds the declarations.
@@ -89,7 +93,9 @@ impl<'a> Reader<'a> {
         let name = name.as_str().splitn(3, '/').last().unwrap_or_default();
         let mut field = Field::new(&[collection], name, declaration.kind)
             .meaning(&declaration.meaning)
-            .choices(declaration.choices);
+            .choices(declaration.choices)
+            .shown_to(declaration.shown_to)
+            .edited_by(declaration.edited_by);
         field.is_list = declaration.list;
         self.schema.declare(field).map_err(|error| error.to_string())
     }

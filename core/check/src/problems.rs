@@ -4,7 +4,7 @@ use std::fmt;
 
 use rosterd_plugin::{
     Error, Key, Node, Path,
-    fields::{Field, Known, Place, Schema, Type},
+    fields::{ALL_DOMAINS, Field, Known, Place, Schema, Type},
     list_index,
 };
 
@@ -12,9 +12,6 @@ use crate::{
     alias_size, declarations::login_rule_named, folders, is_declarations, lookalike::lookalike,
     values, with_declarations,
 };
-
-/// What stands for every domain in `manages`.
-const ALL_DOMAINS: &str = "*";
 
 /// A value that does not fit its field, or a name that is most likely a slip.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -3,10 +3,9 @@
 use std::io::Write as _;
 
 use clap::Subcommand;
+use rosterd_accounts::names::{self, includes, targets_in};
 use rosterd_host::{Config, Create};
-use rosterd_plugin::{
-    Error, Key, Lookup, Node, Outcome, Result, Write, fields::Index, is_one_word, parse_flag,
-};
+use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, fields::Index, parse_flag};
 use rosterd_store::Store;
 
 use crate::{
@@ -82,25 +81,6 @@ fn no_alias(address: &str) -> Stop {
     Stop::No(format!("there is no alias {address}"))
 }
 
-fn targets_in(alias: &Node) -> Vec<String> {
-    alias.get([TO]).and_then(|to| to.decode().ok()).unwrap_or_default()
-}
-
-/// Whether one of `targets` is `address`, in whatever letter case or spelling.
-pub fn includes(targets: &[String], address: &str) -> bool {
-    let term = |address: &str| Index::AliasesToAddress.term(address);
-    targets.iter().any(|target| term(target) == term(address))
-}
-
-/// The targets of the alias with this name, if there is one.
-pub async fn targets_of(store: &Store, address: &str) -> Result<Option<Vec<String>>> {
-    if !store.is_mounted(ALIASES) {
-        return Ok(None);
-    }
-    let alias = store.get(&Key::new(ALIASES, address)?.path()).await?.found();
-    Ok(alias.as_ref().map(targets_in))
-}
-
 /// Gives an alias the targets that `change` makes of those that it has, and returns them. An alias that
 /// is left with none is deleted.
 async fn change_targets(
@@ -129,10 +109,8 @@ async fn change_targets(
 }
 
 async fn add(config: &Config, store: &Store, address: &str, added: &[String]) -> Ended {
-    if !is_one_word(address) {
-        let expected = "expected one address such as sales@example.org, or @example.org";
-        return Err(Error::invalid(format!("{address:?}: {expected}")).into());
-    }
+    let alias = Key::new(ALIASES, address)?;
+    names::check_new(&alias)?;
     if let Some(target) = added.iter().find(|target| address.contains('@') && !target.contains('@'))
     {
         return Err(Error::invalid(format!("the target {target} needs a domain")).into());
@@ -148,14 +126,8 @@ async fn add(config: &Config, store: &Store, address: &str, added: &[String]) ->
         refuse_useless_targets(config, store, address, &targets, old_count)?;
         Ok(targets)
     };
-    let targets = change_targets(store, address, with_added).await?;
-    domain::tell_if_unknown(store, address).await?;
-    let is_user = store.is_mounted("users")
-        && store.get(&Key::new("users", address)?.path()).await? != Lookup::Absent;
-    if is_user && address.contains('@') && !includes(&targets, address) {
-        log::warn!("the user {address} now gets no copy: add that address as a target to keep one");
-    }
-    Ok(())
+    change_targets(store, address, with_added).await?;
+    domain::tell_about_new_name(store, &alias).await
 }
 
 /// Refuses a target after the first `old_count` that leads nowhere or into a loop.

@@ -3,9 +3,9 @@
 use std::io::{IsTerminal, Write};
 
 use clap::{Args, Subcommand};
-use rosterd_accounts::domains;
+use rosterd_accounts::{domains, names};
 use rosterd_host::Create;
-use rosterd_plugin::{Error, Key, Lookup, Node, Path, domain_of};
+use rosterd_plugin::{Error, Key, Node};
 use rosterd_store::Store;
 
 use crate::{
@@ -200,14 +200,8 @@ async fn delete(store: &Store, name: &str, is_confirmed: bool) -> Ended {
     let deleted = domains::delete(store, &key).await;
     let deleted = deleted.map_err(|error| error.at("stopped early; run it again to go on"))?;
     let deleted = deleted.ok_or_else(|| no_domain(name))?;
-    for alias_domain in &deleted.alias_domains {
-        log::info!("deleted {}, which was an alias of it", alias_domain.name());
-    }
-    for former in &deleted.former_alias_domains {
-        log::warn!(
-            "{} stays as an ordinary domain, since it has users or aliases of its own",
-            former.name()
-        );
+    for note in deleted.notes() {
+        log::warn!("{note}");
     }
     log::info!("deleted {name} with {}", users_and_aliases(deleted.users, deleted.aliases));
     tell_how_to_undo(store);
@@ -224,18 +218,10 @@ pub fn tell_if_mail_is_held(key: &Key, fields: &Node) {
     }
 }
 
-/// Warns of an address whose domain is not among the store's, if the store has any.
-pub async fn tell_if_unknown(store: &Store, address: &str) -> Ended {
-    let Some(domain) = domain_of(address).filter(|_| store.is_mounted(DOMAINS)) else {
-        return Ok(());
-    };
-    let Ok(path) = Path::new([DOMAINS, domain]) else { return Ok(()) };
-    if store.get(&path).await? == Lookup::Absent
-        && store.list(&Path::new([DOMAINS])?, "", 1).await? != Lookup::Absent
-    {
-        log::warn!(
-            "there is no domain {domain}, so it gets no mail: `rosterd domain add` makes it"
-        );
+/// Says what keeps mail from reaching a user or an alias that has just got its name.
+pub async fn tell_about_new_name(store: &Store, key: &Key) -> Ended {
+    for warning in names::warnings_about(store, key).await? {
+        log::warn!("{warning}");
     }
     Ok(())
 }

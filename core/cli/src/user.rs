@@ -2,12 +2,11 @@
 
 use std::io::IsTerminal;
 
-use rosterd_accounts::{Accounts, LastLogin};
-use rosterd_plugin::{Error, Key, Outcome, UserChange, Write, is_one_word};
+use rosterd_accounts::{Accounts, LastLogin, names};
+use rosterd_plugin::{Error, Key, Outcome, UserChange, Write};
 use rosterd_store::Store;
 
 use crate::{
-    alias,
     args::{User, WithPassword},
     change::read_stdin,
     domain,
@@ -37,9 +36,10 @@ async fn apply(command: User, store: &Store, accounts: &Accounts, out: &mut Out)
     };
     match &command {
         User::Add(user) => {
-            refuse_broken_address(&user.name)?;
+            let key = Key::new(USERS, &user.name)?;
+            names::check_new(&key)?;
             change(&user.name, UserChange::Add(&read_password(user, true)?)).await?;
-            tell_about_new_name(store, &user.name).await
+            domain::tell_about_new_name(store, &key).await
         }
         User::Passwd(user) => {
             change(&user.name, UserChange::SetPassword(&read_password(user, true)?)).await
@@ -73,49 +73,13 @@ async fn apply(command: User, store: &Store, accounts: &Accounts, out: &mut Out)
 }
 
 async fn rename(store: &Store, old: &str, new: &str) -> Ended {
-    refuse_broken_address(new)?;
     let from = Key::new(USERS, old)?;
     let to = Key::new(USERS, new)?;
-    if from.name().contains('@') && !to.name().contains('@') {
-        let advice = "a user who gets mail needs a whole address; `rosterd mv` takes any name";
-        return Err(Error::invalid(format!("{new} has no domain: {advice}")).into());
-    }
-    if from == to {
-        return Err(Error::invalid(format!("{old} and {new} are the same name")).into());
-    }
+    names::check_rename(&from, &to)?;
     match store.write(Write::new().rename(from.path(), to.path())).await? {
-        Outcome::Done(_) => tell_about_new_name(store, new).await,
+        Outcome::Done(_) => domain::tell_about_new_name(store, &to).await,
         Outcome::Declined(_) => Err(no_user(old)),
     }
-}
-
-/// A name need not be an address, but one with an `@` must not be a slip for one.
-fn refuse_broken_address(name: &str) -> Ended {
-    match name.rsplit_once('@') {
-        Some((local_part, domain))
-            if local_part.is_empty() || local_part.ends_with('@') || !is_one_word(domain) =>
-        {
-            Err(Error::invalid(format!("{name:?}: expected an address such as amy@example.org"))
-                .into())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Says what keeps mail from reaching a user who has just got this name.
-async fn tell_about_new_name(store: &Store, name: &str) -> Ended {
-    domain::tell_if_unknown(store, name).await?;
-    if name.rsplit_once('@').is_some_and(|(local_part, _)| !local_part.is_ascii()) {
-        log::warn!(
-            "{name} is not ASCII, so Postfix refuses their mail unless the plugin has `smtputf8: true`"
-        );
-    }
-    if let Some(targets) = alias::targets_of(store, name).await?
-        && !alias::includes(&targets, name)
-    {
-        log::warn!("the alias {name} sends this user's mail to {}", targets.join(", "));
-    }
-    Ok(())
 }
 
 fn no_user(name: &str) -> Stop {

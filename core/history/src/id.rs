@@ -34,6 +34,12 @@ impl Id {
         Self(self.0 + 1)
     }
 
+    /// The id before this one.
+    #[must_use]
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
     /// How many ids it comes after `earlier`; 0 if it does not.
     pub fn distance_from(self, earlier: Self) -> u128 {
         self.0.saturating_sub(earlier.0)

@@ -159,11 +159,17 @@ impl<'a> Environment<'a> {
     }
 
     fn host(&self, feature: &Feature) -> FeatureHost {
-        let access = Access { read_only: feature.read_only, secrets: feature.secrets };
+        let access = Access::of_listener(feature.read_only, feature.secrets);
         let store = self.store.with_access(access).with_actor(actor::of_listener(feature));
         let background = Background::new(&feature.name.replace('_', "-"), self.store_file.clone());
         let default_domain = feature.default_domain.clone();
-        FeatureHost::with_background(store, self.accounts.clone(), default_domain, background)
+        FeatureHost::with_background(
+            store,
+            self.accounts.clone(),
+            default_domain,
+            Arc::new(rosterd_admin::NoServer),
+            background,
+        )
     }
 
     fn options<'b>(&'b self, feature: &'b Feature, host: &FeatureHost) -> StartOptions<'b> {

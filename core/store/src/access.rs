@@ -12,11 +12,18 @@ pub struct Access {
     pub read_only: bool,
     /// Secret fields can be read and written.
     pub secrets: bool,
+    /// Protected fields and the declarations of fields can be written, even without `secrets`.
+    pub grants: bool,
 }
 
 impl Access {
     /// No limits.
-    pub const FULL: Self = Self { read_only: false, secrets: true };
+    pub const FULL: Self = Self { read_only: false, secrets: true, grants: true };
+
+    /// The rules of a listener with these two keys.
+    pub fn of_listener(read_only: bool, secrets: bool) -> Self {
+        Self { read_only, secrets, grants: secrets }
+    }
 
     /// Whether a path is, or lies in, a field that this caller cannot see.
     pub(crate) fn hides(self, schema: &Schema, path: &Path) -> bool {
@@ -36,12 +43,12 @@ impl Access {
     }
 
     /// Refuses every write of a caller who may only read.
-    pub(crate) fn allow_writing(self) -> Result<()> {
+    pub fn allow_writing(self) -> Result<()> {
         if self.read_only { Err(Error::denied("this listener is read-only")) } else { Ok(()) }
     }
 
     /// Refuses what only a caller with `secrets: true` may do. `what` is that, in the plural.
-    pub(crate) fn require_secrets(self, what: impl std::fmt::Display) -> Result<()> {
+    pub fn require_secrets(self, what: impl std::fmt::Display) -> Result<()> {
         if self.secrets {
             return Ok(());
         }
@@ -74,7 +81,7 @@ impl Access {
         old: Option<&Node>,
         new: Option<&Node>,
     ) -> Result<()> {
-        if !self.secrets && protected_part(place, old) != protected_part(place, new) {
+        if !self.grants && protected_part(place, old) != protected_part(place, new) {
             self.require_secrets(format_args!("{path}: changes to fields that grant access"))?;
         }
         Ok(())

@@ -47,6 +47,12 @@ struct Sources {
     existing_collections: Vec<String>,
 }
 
+impl Sources {
+    fn is_recent(&self) -> bool {
+        self.read_at.is_some_and(|read_at| read_at.elapsed() < MAX_AGE)
+    }
+}
+
 impl Declared {
     pub fn new(given: Arc<Schema>) -> Self {
         let schema = RwLock::new(Arc::clone(&given));
@@ -90,6 +96,12 @@ impl Declared {
         read(&self.schema.read())
     }
 
+    /// Whether [`Declared::refresh`] would find nothing to do. It does not wait for one under way.
+    pub fn is_current(&self) -> bool {
+        let Some(sources) = self.sources.try_lock() else { return false };
+        sources.is_recent() && !self.has_changed.load(Ordering::Acquire)
+    }
+
     /// Reads the declarations again, unless a follower knows that they have not changed. Blocks.
     pub fn refresh(&self) -> Result<()> {
         let Some((connection, follower)) = self.mount.get() else { return Ok(()) };
@@ -98,8 +110,7 @@ impl Declared {
         }
         let mut sources = self.sources.lock();
         let has_changed = self.has_changed.swap(false, Ordering::Acquire);
-        let is_recent = sources.read_at.is_some_and(|read_at| read_at.elapsed() < MAX_AGE);
-        if follower.is_running() && is_recent && !has_changed {
+        if follower.is_running() && sources.is_recent() && !has_changed {
             return Ok(());
         }
         sources.read_at = None;

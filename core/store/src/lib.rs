@@ -34,6 +34,7 @@ mod feed;
 mod field;
 mod follower;
 mod index;
+pub mod matching;
 mod mount;
 mod outage;
 mod reader;

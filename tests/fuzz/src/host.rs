@@ -72,7 +72,7 @@ static REAL: LazyLock<FeatureHost> = LazyLock::new(|| {
     )
     .unwrap();
     let accounts = Accounts::new(store.clone(), LastLogin::Never).unwrap();
-    let store = store.with_access(Access { read_only: false, secrets: false });
+    let store = store.with_access(Access::of_listener(false, false));
     FeatureHost::new(store, accounts)
 });
 

@@ -9,6 +9,7 @@ use std::{path::PathBuf, sync::Arc};
 use arc_swap::ArcSwapOption;
 use rosterd_abi::{Handle, host::Host};
 use rosterd_accounts::Accounts;
+use rosterd_admin::{Administration, NoServer, Server};
 use rosterd_events::Member;
 use rosterd_plugin::{Error, Result};
 use rosterd_store::{Actor, Store};
@@ -20,6 +21,7 @@ use crate::{actor::CLIENT, jobs::Jobs, leases::Leases};
 pub(super) struct Context {
     pub store: Store,
     pub accounts: Accounts,
+    pub administration: Administration,
     /// What is added to a login name that has no domain.
     pub default_domain: Option<String>,
     pub watches: OpenWatches,
@@ -96,17 +98,27 @@ pub struct FeatureHost {
 impl FeatureHost {
     /// A host whose jobs never begin. `store` carries the listener's access rules.
     pub fn new(store: Store, accounts: Accounts) -> Self {
-        Self::with_background(store, accounts, None, Background::new("plugin", None))
+        Self::with_background(
+            store,
+            accounts,
+            None,
+            Arc::new(NoServer),
+            Background::new("plugin", None),
+        )
     }
 
     pub(crate) fn with_background(
         store: Store,
         accounts: Accounts,
         default_domain: Option<String>,
+        server: Arc<dyn Server>,
         background: Background,
     ) -> Self {
         let background = Arc::new(background);
+        let administration =
+            Administration::new(&store, accounts.clone(), default_domain.clone(), server);
         let context = Context {
+            administration,
             store,
             accounts,
             default_domain,

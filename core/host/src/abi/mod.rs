@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod accounts;
+mod admin;
 pub(crate) mod backend;
 mod backend_call;
 mod context;
@@ -135,6 +136,7 @@ unsafe extern "C" fn feature_extension(name: Bytes) -> Extension {
     let name = unsafe { name.read() };
     Extension::offer(name, &store::TABLE)
         .or(Extension::offer(name, &accounts::TABLE))
+        .or(Extension::offer(name, &admin::TABLE))
         .or(Extension::offer(name, &sync::TABLE))
         .or(Extension::offer(name, &index::TABLE))
         .or(Extension::offer(name, &users::TABLE))

@@ -2,6 +2,7 @@
 
 use super::{
     Field, LoginRole, Right,
+    Role::{Admin, User},
     Type::{self, Address, Choice, Counter, Date, Flag, Hash, Line, Network, Number, Path, Size},
 };
 
@@ -22,6 +23,15 @@ pub const PUBLIC_KEYS: &str = "publickeys";
 
 /// The field whose change ends a user's FTP and SFTP sessions.
 pub const KICKED: &str = "kicked";
+
+/// The field that lists the domains which a user administers.
+pub const MANAGES: &str = "manages";
+
+/// What stands for every domain in [`MANAGES`].
+pub const ALL_DOMAINS: &str = "*";
+
+/// The flag that tells a suspension by a domain's admin from one by the operator.
+pub const ADMIN_MAY_ENABLE: &str = "admin_may_enable";
 
 /// The collections whose records are of no use as a single value.
 pub(super) const NEED_FIELDS: [&str; 1] = ["aliases"];
@@ -52,9 +62,13 @@ fn login_fields() -> Vec<Field> {
             .login_role(LoginRole::Password)
             .meaning("the hash of the password; without one, nobody logs in"),
         Field::new(ACCOUNTS_AND_DOMAINS, "disabled", Flag)
+            .shown_to(User)
+            .edited_by(Admin)
+            .resets(ADMIN_MAY_ENABLE)
             .login_role(LoginRole::Disabled)
             .meaning("refuses every login, whatever the user's own says; mail still arrives"),
         Field::new(ACCOUNTS, "expires", Date)
+            .shown_to(User)
             .login_role(LoginRole::Expires)
             .meaning("refuses every login from then on"),
         Field::new(USERS, "groups", Line)
@@ -68,10 +82,12 @@ fn login_fields() -> Vec<Field> {
             .login_role(LoginRole::AllowFrom)
             .meaning("the only addresses and networks that logins may come from"),
         Field::new(ACCOUNTS, "services", Line)
+            .shown_to(User)
             .list()
             .login_role(LoginRole::Services)
             .meaning("the only services that the user may log in to, such as imap or ftp"),
         Field::new(USERS, "last_login", Date)
+            .shown_to(User)
             .automatic()
             .meaning("when a login was last accepted, in Unix time and to within an hour"),
     ]
@@ -91,24 +107,36 @@ fn mail_fields() -> Vec<Field> {
         Field::new(ACCOUNTS, "gid", Line)
             .meaning("the unix group for Dovecot and for uploaded files"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/bytes", Size)
+            .shown_to(User)
+            .edited_by(Admin)
             .meaning("the limit for mail, and apart from that for files; 0 is no limit"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/messages", Number)
+            .shown_to(User)
+            .edited_by(Admin)
             .meaning("the most messages in the mailbox; 0 is no limit"),
         Field::new(ACCOUNTS_AND_DOMAINS, "send_limit/hour", Number)
+            .shown_to(User)
             .meaning("the most recipients that a user may send to in an hour"),
         Field::new(ACCOUNTS_AND_DOMAINS, "send_limit/day", Number)
+            .shown_to(User)
             .meaning("the most recipients that a user may send to in a day"),
         Field::new(USERS, "sent", Counter)
             .automatic()
             .meaning("the recent recipients that count towards send_limit, by Unix time"),
         Field::new(USERS, "vacation/subject", Line)
+            .edited_by(User)
             .not_inherited()
             .meaning("the subject of the out-of-office reply"),
         Field::new(USERS, "vacation/text", Type::Text)
+            .edited_by(User)
             .not_inherited()
             .meaning("the text of that reply; without one, none is sent"),
-        Field::new(USERS, "vacation/from", Date).not_inherited().meaning("when the replies begin"),
+        Field::new(USERS, "vacation/from", Date)
+            .edited_by(User)
+            .not_inherited()
+            .meaning("when the replies begin"),
         Field::new(USERS, "vacation/until", Date)
+            .edited_by(User)
             .not_inherited()
             .meaning("when they end; a day with no time is their last"),
     ]
@@ -119,9 +147,11 @@ fn routing_fields() -> Vec<Field> {
         Field::new(ACCOUNTS_AND_DOMAINS, "transport", Line)
             .meaning("where Postfix sends the mail, such as lmtp:[192.0.2.2]:24"),
         Field::new(&["users", "groups", "domains", "aliases"], "incoming", Choice)
+            .shown_to(Admin)
             .choices(["accept", "defer", "reject"])
             .meaning("what Postfix does with mail that arrives; it accepts unless this is set"),
         Field::new(&["users", "aliases", "domains"], "senders", Line)
+            .edited_by(Admin)
             .list()
             .refers_to("users")
             .not_inherited()
@@ -133,25 +163,44 @@ fn routing_fields() -> Vec<Field> {
             .meaning("the domain whose addresses exist in this one too"),
         Field::new(DOMAINS, "relay", Flag)
             .meaning("puts it in the map relays, for a backup MX, and not in domains"),
-        Field::new(ALIASES, "to", Address).list().meaning("where the mail goes"),
-        Field::new(ALIASES, "disabled", Flag).meaning("turns the alias off"),
+        Field::new(ALIASES, "to", Address).edited_by(User).list().meaning("where the mail goes"),
+        Field::new(ALIASES, "disabled", Flag)
+            .shown_to(User)
+            .edited_by(Admin)
+            .resets(ADMIN_MAY_ENABLE)
+            .meaning("turns the alias off"),
         Field::new(ALIASES, "targets_may_send", Flag)
+            .edited_by(Admin)
             .meaning("whether its direct targets may send as it, in place of the usual rule"),
     ]
 }
 
 fn customer_fields() -> Vec<Field> {
     vec![
-        Field::new(DOMAINS, "limits/users", Number).meaning("the most users that it may have"),
-        Field::new(DOMAINS, "limits/aliases", Number).meaning("the most aliases that it may have"),
+        Field::new(DOMAINS, "limits/users", Number)
+            .shown_to(Admin)
+            .meaning("the most users that it may have"),
+        Field::new(DOMAINS, "limits/aliases", Number)
+            .shown_to(Admin)
+            .meaning("the most aliases that it may have"),
         Field::new(DOMAINS, "limits/bytes", Size)
+            .shown_to(Admin)
             .meaning("the most that its users' quotas may add up to"),
-        Field::new(USERS, "manages", Line)
+        Field::new(USERS, MANAGES, Line)
+            .shown_to(User)
+            .edited_by(Admin)
             .list()
             .refers_to("domains")
             .protected()
             .decides_logins()
             .meaning("the domains that the user administers; * is all of them"),
+        Field::new(&["users", "aliases"], ADMIN_MAY_ENABLE, Flag)
+            .not_inherited()
+            .meaning("says that a domain's admin disabled it; any write to disabled removes this"),
+        Field::new(USERS, "fullname", Type::Text)
+            .edited_by(User)
+            .not_inherited()
+            .meaning("the person's name"),
         Field::new(USERS, IDENTITY, Line)
             .protected()
             .meaning("the name under which their mail and files are kept; their own unless set"),
@@ -174,6 +223,7 @@ fn ftp_fields() -> Vec<Field> {
         Field::new(ACCOUNTS, "ftp/limits/download_rate", Size)
             .meaning("the most bytes a second that a user may download from each server"),
         Field::new(USERS, PUBLIC_KEYS, Type::PublicKey)
+            .edited_by(User)
             .list()
             .protected()
             .decides_logins()
@@ -182,14 +232,17 @@ fn ftp_fields() -> Vec<Field> {
         rights(ACCOUNTS, "rights")
             .meaning("what the user may do over FTP and SFTP; everything unless set"),
         Field::new(ACCOUNTS, "ratio/*", Type::Decimal)
+            .shown_to(User)
             .meaning("the credits that an uploaded byte earns in a section"),
         Field::new(ACCOUNTS, "credits", Counter)
+            .shown_to(User)
             .not_inherited()
             .meaning("the bytes that the user may download, by section"),
         Field::new(USERS, "credits_held", Counter)
             .automatic()
             .meaning("the credits that have been taken for each download under way"),
         Field::new(USERS, "daily_stats", Counter)
+            .shown_to(User)
             .automatic()
             .meaning("the transfers of 13 weeks, such as <week>/<day>/<section>/bytesuploaded"),
         rights(FILES, "rights/users/*").meaning("what that user may do in a folder"),
@@ -217,9 +270,11 @@ fn ftp_fields() -> Vec<Field> {
 fn other_fields() -> Vec<Field> {
     vec![
         Field::new(ACCOUNTS, "usage", Counter)
+            .shown_to(User)
             .automatic()
             .meaning("what is stored: mail/bytes, mail/messages and ftp/bytes"),
         Field::new(ACCOUNTS, "stats", Type::Any)
+            .shown_to(User)
             .automatic()
             .meaning("statistics, such as <section>/<year>/<month>/bytesuploaded"),
         Field::new(&[&DECLARATIONS.join("/")], "*", Type::Any)

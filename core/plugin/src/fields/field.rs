@@ -57,6 +57,9 @@ pub struct Field {
     /// The lowest role that changes it there.
     #[serde(default)]
     pub edited_by: Role,
+    /// Another field of its record, which each write to this one removes.
+    #[serde(default)]
+    pub resets: Option<String>,
 }
 
 /// What a person is to a record. Each role can do all that the ones before it can.
@@ -159,6 +162,7 @@ impl Field {
             login: None,
             shown_to: Role::Operator,
             edited_by: Role::Operator,
+            resets: None,
         }
     }
 
@@ -227,6 +231,10 @@ impl Field {
     #[must_use]
     pub fn decides_logins(self) -> Self {
         self.login_role(LoginRole::Plugin)
+    }
+
+    pub(super) fn resets(self, other: &str) -> Self {
+        Self { resets: Some(other.into()), ..self }
     }
 
     pub(super) fn login_role(self, role: LoginRole) -> Self {

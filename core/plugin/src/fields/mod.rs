@@ -10,7 +10,10 @@ mod index;
 mod schema;
 mod values;
 
-pub use built_in::{DECLARATIONS, IDENTITY, KICKED, PUBLIC_KEYS, SECRET_NAME};
+pub use built_in::{
+    ADMIN_MAY_ENABLE, ALL_DOMAINS, DECLARATIONS, IDENTITY, KICKED, MANAGES, PUBLIC_KEYS,
+    SECRET_NAME,
+};
 pub use field::{Field, LoginRole, Role, Type};
 pub use index::Index;
 pub use schema::{Known, Place, Schema};

@@ -184,7 +184,14 @@ impl Reader<'_> {
         let mut after = String::new();
         loop {
             let page = source.connection.call(self.deadline, |backend| {
-                source.lookups.page(backend, index, term, &after, self.deadline)
+                source.lookups.page(
+                    backend,
+                    index,
+                    term,
+                    &after,
+                    crate::record::PAGE,
+                    self.deadline,
+                )
             })?;
             let Some(page) = page else { return Ok(false) };
             page.records.into_iter().for_each(|(key, record)| visit(key, record));

@@ -83,16 +83,7 @@ impl History<'_> {
     /// The next older entry. It may have changes outside the path that was asked for, or only such.
     pub async fn next(&mut self) -> Result<Option<Entry>> {
         while self.entries.is_empty() {
-            let mut newest: Option<(Key, usize)> = None;
-            for (index, rows) in self.mounts.iter_mut().enumerate() {
-                if let Some(row) = rows.peek().await?
-                    && newest.as_ref().is_none_or(|(key, _)| row.key < *key)
-                {
-                    newest = Some((row.key.clone(), index));
-                }
-            }
-            let Some((_, index)) = newest else { return Ok(None) };
-            let Some(row) = self.mounts[index].next().await? else { continue };
+            let Some(row) = self.next_row().await? else { return Ok(None) };
             if self.since.is_some_and(|since| !may_be_from(&row, since)) {
                 return Ok(None);
             }
@@ -102,6 +93,29 @@ impl History<'_> {
             }
         }
         Ok(self.entries.pop())
+    }
+
+    /// The next older row, whatever it is about. Use either this or [`History::next`].
+    pub async fn next_row(&mut self) -> Result<Option<Record>> {
+        let mut newest: Option<(Key, usize)> = None;
+        for (index, rows) in self.mounts.iter_mut().enumerate() {
+            if let Some(row) = rows.peek().await?
+                && newest.as_ref().is_none_or(|(key, _)| row.key < *key)
+            {
+                newest = Some((row.key.clone(), index));
+            }
+        }
+        match newest {
+            Some((_, index)) => self.mounts[index].next().await,
+            None => Ok(None),
+        }
+    }
+
+    /// Goes on with the rows whose first id is `newest` or older, and reads none in between.
+    pub fn skip_to(&mut self, newest: Id) {
+        for rows in &mut self.mounts {
+            *rows = Rows::new(rows.mount, Some(newest));
+        }
     }
 }
 

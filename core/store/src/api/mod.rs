@@ -147,6 +147,20 @@ impl Store {
         Ok(self.shared.declared.schema())
     }
 
+    /// As [`Store::whole_schema`], but it reads only if the declarations have changed. In an outage it
+    /// gives the last that were read.
+    pub async fn current_whole_schema(&self) -> Arc<Schema> {
+        if !self.shared.declared.is_current() {
+            drop(self.whole_schema().await);
+        }
+        self.last_whole_schema()
+    }
+
+    /// The whole schema, as it was last read.
+    pub fn last_whole_schema(&self) -> Arc<Schema> {
+        self.shared.declared.schema()
+    }
+
     /// The rules of this handle.
     pub fn access(&self) -> Access {
         self.caller.access

@@ -70,6 +70,7 @@ struct Postponed {
 struct Run<'a, R> {
     store: Store,
     undo: Arc<Undo>,
+    only: Option<&'a BTreeSet<Key>>,
     postponed: Postponed,
     summary: UndoSummary,
     report: &'a mut R,
@@ -97,7 +98,9 @@ impl<R: FnMut(&Undone)> Run<'_, R> {
                 && let Some((entry, size)) = next.take()
             {
                 for change in entry.changes.into_iter().rev() {
-                    changes.extend(self.unless_postponed(rest.mount, change));
+                    if self.is_wanted(&change) {
+                        changes.extend(self.unless_postponed(rest.mount, change));
+                    }
                 }
                 bytes += size;
                 next = rest.next().await?;
@@ -111,6 +114,10 @@ impl<R: FnMut(&Undone)> Run<'_, R> {
             self.note(commit.await?);
         }
         Ok(())
+    }
+
+    fn is_wanted(&self, change: &Change) -> bool {
+        self.only.is_none_or(|only| change.keys().all(|key| only.contains(&key)))
     }
 
     /// Gives the change back, unless it must wait for the end.
@@ -154,6 +161,17 @@ impl Store {
         &self,
         id: Id,
         credentials: bool,
+        report: impl FnMut(&Undone),
+    ) -> Answer<UndoSummary> {
+        self.undo_in(None, id, credentials, report).await
+    }
+
+    /// As [`Store::undo`]. If `only` is given, what the change did to other records stays.
+    pub async fn undo_in(
+        &self,
+        only: Option<&BTreeSet<Key>>,
+        id: Id,
+        credentials: bool,
         mut report: impl FnMut(&Undone),
     ) -> Answer<UndoSummary> {
         self.caller.access.allow_writing()?;
@@ -177,6 +195,7 @@ impl Store {
         let mut run = Run {
             store: self.with_actor(self.actor().undoing(id)),
             undo: Arc::new(undo),
+            only,
             postponed: Postponed::default(),
             summary: UndoSummary::default(),
             report: &mut report,

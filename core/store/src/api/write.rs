@@ -93,6 +93,11 @@ impl Store {
         Ok(())
     }
 
+    /// Refuses a write that names a secret which this caller may not write. It reads nothing.
+    pub fn allow(&self, write: &Write) -> Result<()> {
+        self.check_write(write).map(drop)
+    }
+
     /// Fails as a write to `path` would now for want of rights or of a store, but writes nothing.
     pub async fn check_can_write(&self, path: &Path) -> Result<()> {
         self.caller.access.allow(self.schema(), path, &Step::Delete)?;

@@ -95,11 +95,27 @@ impl<'a> StepRunner<'a> {
 
     /// Applies the steps, and gives the number of each.
     pub fn run_all(&mut self, steps: &[(Path, Step)]) -> Result<Vec<i64>, Stop> {
-        let numbers: Result<_, _> = steps.iter().map(|(path, step)| self.run(path, step)).collect();
-        let numbers = numbers?;
+        let mut numbers = Vec::with_capacity(steps.len());
+        for (path, step) in steps {
+            numbers.push(self.run(path, step)?);
+            if !step.is_condition() {
+                self.reset_after_writing(path)?;
+            }
+        }
         self.refuse_missed_suspensions()?;
         self.give_fresh_identities()?;
         Ok(numbers)
+    }
+
+    /// Removes the field that the one at `path` resets, if there is one.
+    fn reset_after_writing(&mut self, path: &Path) -> Result<()> {
+        let field = self.schema.place(path.names()).field();
+        if let Some(other) = field.and_then(|field| field.resets.as_ref())
+            && let Some(key) = path.key()
+        {
+            self.delete(&key, &key.path().child(other)?)?;
+        }
+        Ok(())
     }
 
     /// Gives an identity to each new user whose name has been used before.
@@ -131,7 +147,7 @@ impl<'a> StepRunner<'a> {
             return Err(Error::invalid(format!("{path} is not in a record")).into());
         };
         let (schema, access) = (self.schema, self.access);
-        if !step.is_condition() && rosterd_check::is_declarations(key) {
+        if !access.grants && !step.is_condition() && rosterd_check::is_declarations(key) {
             access.require_secrets(format_args!("writes to {key}"))?;
         }
         let slot = self.slots.get_mut(key).ok_or_else(record::left_out)?;

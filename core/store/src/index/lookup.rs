@@ -81,19 +81,21 @@ impl Lookups {
         Ok(Some(Tail { cursor: polled.cursor, changes }))
     }
 
-    /// The next records that have `term`; none if the entries cannot be trusted.
+    /// The next records that have `term`, at most `limit`; none if the entries cannot be trusted.
     pub fn page(
         &self,
         backend: &dyn Backend,
         index: Index,
         term: &str,
         after: &str,
+        limit: usize,
         deadline: Instant,
     ) -> Result<Option<Page>> {
         let Some(checkpoint) = self.checkpoint(backend, deadline)? else { return Ok(None) };
         let Some(tail) = self.tail(backend, checkpoint, deadline)? else { return Ok(None) };
         let unindexed = checkpoint::unindexed(&tail.changes);
-        let (candidates, has_more) = candidates(backend, index, term, after, unindexed, deadline)?;
+        let (candidates, has_more) =
+            candidates(backend, index, term, after, limit, unindexed, deadline)?;
 
         let mut page = Page::default();
         let mut bytes = 0;
@@ -123,6 +125,7 @@ fn candidates(
     index: Index,
     term: &str,
     after: &str,
+    page_size: usize,
     unindexed: BTreeSet<Key>,
     deadline: Instant,
 ) -> Result<(Vec<Key>, bool)> {
@@ -132,7 +135,7 @@ fn candidates(
     let mut position = start.clone();
     let mut limit = FIRST_ENTRIES;
     // The entries are read until those of the term end, or there are more than a page.
-    while by_entry.len() <= PAGE && position.starts_with(&prefix) {
+    while by_entry.len() <= page_size && position.starts_with(&prefix) {
         let entries = backend.scan(reserved::INDEX, &position, limit, deadline)?;
         let Some(last) = entries.last() else { break };
         position = last.key.name().to_owned();
@@ -152,6 +155,6 @@ fn candidates(
             by_entry.insert(name, key);
         }
     }
-    let has_more = by_entry.len() > PAGE;
-    Ok((by_entry.into_values().take(PAGE).collect(), has_more))
+    let has_more = by_entry.len() > page_size;
+    Ok((by_entry.into_values().take(page_size).collect(), has_more))
 }
