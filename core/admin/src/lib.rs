@@ -9,18 +9,24 @@
 //! | `requests` | answers each request of the SDK's `admin` module |
 //! | `call` | says who is calling |
 //! | `reach` | the rules: which records and fields are theirs |
+//! | `tasks` | runs checks and imports in the background |
 
 mod call;
 mod reach;
 mod requests;
 mod server;
+mod tasks;
 
 use std::sync::Arc;
 
 use rosterd_accounts::Accounts;
-use rosterd_plugin::admin::{Caller, Failure};
+use rosterd_plugin::{
+    Error,
+    admin::{Caller, Failure},
+};
 use rosterd_store::{Access, Store};
-pub use server::{NoServer, Server};
+pub use server::{Import, ImportSource, Importer, Server};
+pub use tasks::{Progress, Step, Tasks};
 
 /// A reply, or why there is none.
 type Answer<T> = Result<T, Failure>;
@@ -37,7 +43,7 @@ pub struct Administration {
     access: Access,
     accounts: Accounts,
     default_domain: Option<String>,
-    server: Arc<dyn Server>,
+    server: Option<Arc<dyn Server>>,
     read_only_check: requests::ReadOnlyCheck,
 }
 
@@ -47,7 +53,7 @@ impl Administration {
         store: &Store,
         accounts: Accounts,
         default_domain: Option<String>,
-        server: Arc<dyn Server>,
+        server: Option<Arc<dyn Server>>,
     ) -> Self {
         Self {
             access: store.access(),
@@ -57,6 +63,10 @@ impl Administration {
             server,
             read_only_check: requests::ReadOnlyCheck::default(),
         }
+    }
+
+    fn server(&self) -> Result<&Arc<dyn Server>, Error> {
+        self.server.as_ref().ok_or_else(|| Error::unavailable("this needs a running server"))
     }
 
     /// Answers the request called `name`. The request and the reply are JSON.

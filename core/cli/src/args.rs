@@ -103,9 +103,13 @@ pub enum Command {
     Plugin(Plugin),
     /// Run the server until SIGTERM; SIGHUP reloads the configuration
     #[command(
-        after_help = "Examples:\n  rosterd serve\n  rosterd --config /etc/rosterd/rosterd.yaml serve"
+        after_help = "Examples:\n  rosterd serve --web\n  rosterd --config /etc/rosterd/rosterd.yaml serve"
     )]
-    Serve,
+    Serve {
+        /// Also start the web pages, and print a link for the first admin if there is none
+        #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8424")]
+        web: Option<String>,
+    },
     /// Check the configuration, the plugins, the stores and every record
     #[command(
         after_help = "Examples:\n  rosterd check\n  rosterd --config new.yaml check --no-data"

@@ -53,11 +53,10 @@ fn check_data(config: &Config, store: &Store, out: &mut Out) -> Ended {
         Err(stop) => return Err(stop),
     }
     report_repair(repaired)?;
-    let records = progress::count(bar.position(), "record");
     if problems > 0 {
-        return Err(Stop::No(format!("{} in {records}", progress::count(problems, "problem"))));
+        return Err(Stop::No(rosterd_host::check_summary(problems, bar.position())));
     }
-    Ok(writeln!(out, "ok\t{records}")?)
+    Ok(writeln!(out, "ok\t{}", progress::count(bar.position(), "record"))?)
 }
 
 fn print(findings: &[Finding], out: &mut Out) -> std::io::Result<()> {

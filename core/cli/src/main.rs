@@ -31,6 +31,7 @@ mod yaml;
 use std::{
     io::{BufWriter, Write},
     process::ExitCode,
+    sync::Arc,
 };
 
 use args::{Cli, Command};
@@ -41,7 +42,7 @@ use rosterd_store::{Actor, Store};
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    rosterd_host::logging::init(matches!(cli.command, Command::Serve));
+    rosterd_host::logging::init(matches!(cli.command, Command::Serve { .. }));
     let mut out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
     let ended = run(cli, &mut out);
     let flushed = out.flush();
@@ -138,9 +139,14 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
             plugin_test::run(options, &plugins, peer_arguments, out)
         }
         Command::Plugin(args::Plugin::TestPeer) => plugin_test::peer(&plugins),
-        Command::Serve => {
+        Command::Serve { web } => {
             allocator::prepare_for_server();
-            Ok(rosterd_host::serve(config, &given, allocator::release_free_memory)?)
+            Ok(rosterd_host::serve(
+                config.with_web(web),
+                &given,
+                Arc::new(import::ForServer),
+                allocator::release_free_memory,
+            )?)
         }
         Command::Status { json } => status::run(&config, json, out),
         Command::Check { no_data } => check::run(&config, &plugins, !no_data, out),

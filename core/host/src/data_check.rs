@@ -86,6 +86,12 @@ pub fn check_data<E: From<Error>>(
     Ok(())
 }
 
+/// What a check has found, such as `1 problem in 20 records`.
+pub fn summary(problems: u64, records: u64) -> String {
+    let plural = |number| if number == 1 { "" } else { "s" };
+    format!("{problems} problem{} in {records} record{}", plural(problems), plural(records))
+}
+
 /// The records of all mounts, with one that is about to be written in its place.
 struct WithRecord<'a> {
     mounted: Mounted<'a>,

@@ -48,8 +48,14 @@ impl Embedded {
         let accounts = Accounts::new(store.clone(), LastLogin::Never)?;
         let listens = plugins.find(name)?.table::<rosterd_abi::task::Task1>()?.is_none();
         let feature = Feature::from_yaml(name, listens, entry, folder).map_err(Error::invalid)?;
-        let environment =
-            Environment { folder, store_file: None, plugins, store: &store, accounts: &accounts };
+        let environment = Environment {
+            folder,
+            store_file: None,
+            plugins,
+            store: &store,
+            accounts: &accounts,
+            server: None,
+        };
         environment.check(&feature).map_err(Error::invalid)?;
         let started = Arc::new(environment.start(feature).map_err(Error::invalid)?);
         let runtime =

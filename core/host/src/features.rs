@@ -12,6 +12,7 @@ use rosterd_abi::{
     task::{Check1, Task1},
 };
 use rosterd_accounts::Accounts;
+use rosterd_admin::Server;
 use rosterd_plugin::{Error, FieldError, Result};
 use rosterd_store::{Access, Store};
 use serde::de::Error as _;
@@ -67,6 +68,8 @@ pub struct Environment<'a> {
     pub plugins: &'a Plugins,
     pub store: &'a Store,
     pub accounts: &'a Accounts,
+    /// None unless the features are to run in a server.
+    pub server: Option<Arc<dyn Server>>,
 }
 
 /// Calls `call` for each feature in the configuration that is `wanted`. An error gets its line.
@@ -99,7 +102,7 @@ impl<'a> Environment<'a> {
         accounts: &'a Accounts,
     ) -> Self {
         let store_file = config.shared_store_file();
-        Self { folder: &config.folder, store_file, plugins, store, accounts }
+        Self { folder: &config.folder, store_file, plugins, store, accounts, server: None }
     }
 
     /// Finds what is wrong with an entry. A plugin that lacks `check/1` is started and stopped for it.
@@ -167,7 +170,7 @@ impl<'a> Environment<'a> {
             store,
             self.accounts.clone(),
             default_domain,
-            Arc::new(rosterd_admin::NoServer),
+            self.server.clone(),
             background,
         )
     }

@@ -20,6 +20,7 @@ use crate::{
     descriptors::Descriptors,
     features::{self, Environment, Started},
     file_log::FileLog,
+    for_admins::ForAdmins,
     listener::Listener,
     schema,
     socket::Socket,
@@ -72,6 +73,7 @@ pub struct Running {
     descriptors: Descriptors,
     inherited: Vec<Arc<Socket>>,
     file_log: FileLog,
+    for_admins: Arc<ForAdmins>,
 }
 
 /// Each feature of a configuration, with its socket unless it is a task.
@@ -160,12 +162,14 @@ impl Running {
         plugins: &Plugins,
         state: Arc<State>,
         inherited: Vec<Socket>,
+        for_admins: Arc<ForAdmins>,
     ) -> Result<Self> {
         let store = stores::open_for_server(&config, &plugins.with_folders_of(&config), &state)?;
         let accounts = Accounts::new(store.clone(), config.last_login())?;
         accounts.start_thread()?;
         Ok(Self {
             file_log: FileLog::start(&config, &store)?,
+            for_admins,
             config,
             accounts,
             store,
@@ -233,7 +237,9 @@ impl Running {
     /// Starts the features that are new or changed.
     fn start_features(&self, config: &Config) -> Result<Vec<Started>> {
         let plugins = self.plugins.with_folders_of(config);
-        let environment = Environment::new(config, &plugins, &self.store, &self.accounts);
+        self.for_admins.prepare_for(config)?;
+        let mut environment = Environment::new(config, &plugins, &self.store, &self.accounts);
+        environment.server = Some(self.for_admins.clone());
         let start = |feature| environment.start(feature);
         features::for_each(config, |feature| self.is_new(feature), start)
     }
@@ -292,6 +298,7 @@ impl Running {
             let sockets = self.sockets(&config)?;
             self.begin(self.start_features(&config)?, sockets).await?;
         }
+        self.for_admins.change_to(&config)?;
         self.config = config;
         Ok(())
     }

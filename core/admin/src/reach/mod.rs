@@ -166,7 +166,7 @@ impl Reach {
 }
 
 async fn readers(admin: &Administration) -> Result<BTreeSet<String>> {
-    let mut names = admin.server.ldap_readers();
+    let mut names = admin.server.as_ref().map(|server| server.ldap_readers()).unwrap_or_default();
     if admin.store.is_mounted(RECORDED_READERS[0]) {
         let recorded = admin.store.get(&Path::new(RECORDED_READERS)?).await?.found();
         names.extend(

@@ -51,12 +51,13 @@ impl Call<'_> {
     /// Refuses a new target that leads nowhere or into a loop. Only the caller's own domains are looked
     /// at, since the answer would say which addresses another customer has.
     async fn refuse_useless_targets(&self, alias: &Key, targets: &Node) -> Answer<()> {
+        let Some(server) = &self.admin.server else { return Ok(()) };
         let stored = self.read(alias).await?.unwrap_or_default();
         let old = names::targets_in(&stored);
         let new: Vec<String> = targets.decode().unwrap_or_default();
         let list = Node::list(new.iter().map(|target| target.as_str().into()));
         let record = Node::from_iter([(TO, list)]);
-        for problem in self.admin.server.check_record(alias.clone(), record).await? {
+        for problem in server.check_record(self.unchecked.clone(), alias.clone(), record).await? {
             let number = problem.path.names().last().and_then(|name| name.parse::<usize>().ok());
             let Some(target) = number.and_then(|number| new.get(number.wrapping_sub(1))) else {
                 continue;

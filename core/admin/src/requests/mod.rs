@@ -3,8 +3,10 @@
 mod changes;
 mod history;
 mod me;
+mod operating;
 mod records;
 mod search;
+mod tasks;
 mod tree;
 mod undo;
 
@@ -48,6 +50,14 @@ const HANDLERS: &[(&str, Handler)] = &[
     logged_in::<admin::records::SetDisabled>(),
     logged_in::<admin::records::Delete>(),
     logged_in::<admin::records::DomainUsage>(),
+    logged_in::<admin::server::Status>(),
+    logged_in::<admin::server::Who>(),
+    logged_in::<admin::server::Kick>(),
+    logged_in::<admin::server::ImportFormats>(),
+    logged_in::<admin::server::StartCheck>(),
+    logged_in::<admin::server::StartImport>(),
+    logged_in::<admin::server::ConfirmImport>(),
+    logged_in::<admin::server::ReadTask>(),
     logged_in::<admin::history::History>(),
     logged_in::<admin::history::Undo>(),
     logged_in::<admin::logins::WhoAmI>(),

@@ -90,7 +90,9 @@ impl Merge<'_> {
         let snapshot = match self.store.raw_get(keys.clone()).await {
             Ok(snapshot) => snapshot,
             Err(error) if self.options.dry_run => {
-                report.bar.suspend(|| log::warn!("taking the store to be empty: {error}"));
+                report
+                    .audience
+                    .warn(&report.bar, format_args!("taking the store to be empty: {error}"));
                 self.store_is_unreadable = true;
                 return Ok(stored);
             }

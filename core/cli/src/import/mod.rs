@@ -1,5 +1,7 @@
 //! `import`: check all of the input first, then commit it in batches.
 
+mod audience;
+mod for_server;
 pub mod jsonl;
 mod merge;
 mod other_server;
@@ -15,7 +17,9 @@ use std::{
     sync::Arc,
 };
 
+use audience::Audience;
 use clap::{Args, builder::PossibleValuesParser};
+pub use for_server::ForServer;
 use indicatif::ProgressBar;
 use problems::Problems;
 use rosterd_host::{Create, redact};
@@ -55,6 +59,9 @@ pub struct Options {
     reading: ReaderOptions,
     #[command(flatten)]
     database: DatabaseOptions,
+    /// What came with a request to a server, in place of the file.
+    #[arg(skip)]
+    upload: Option<Arc<[u8]>>,
 }
 
 pub fn format_names() -> impl Iterator<Item = &'static str> {
@@ -75,15 +82,17 @@ impl Options {
         }
     }
 
-    fn open(&self) -> Result<(impl BufRead, ProgressBar)> {
-        let (input, size): (Box<dyn Read>, _) = if self.file.as_os_str() == "-" {
+    fn open(&self, audience: &Audience) -> Result<(impl BufRead + use<>, ProgressBar)> {
+        let (input, size): (Box<dyn Read>, _) = if let Some(bytes) = &self.upload {
+            (Box::new(io::Cursor::new(Arc::clone(bytes))), Some(bytes.len() as u64))
+        } else if self.file.as_os_str() == "-" {
             (Box::new(io::stdin()), None)
         } else {
             let file = File::open(&self.file).map_err(Error::invalid)?;
             let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
             (Box::new(file), size)
         };
-        let bar = progress::bytes("checking", size);
+        let bar = audience.show(progress::bytes("checking", size));
         Ok((BufReader::with_capacity(64 << 10, bar.wrap_read(input)), bar))
     }
 
@@ -105,50 +114,73 @@ impl Options {
 
 /// `schema` has the operator's fields too.
 pub async fn run(options: &Options, store: &Store, schema: Arc<Schema>) -> Ended {
+    let imported = import(options, store, schema, &Audience::Terminal).await;
+    if let Ok(summary) = &imported {
+        log::info!("{summary}");
+    }
+    tell_how_to_undo(store);
+    Ok(imported.map(drop)?)
+}
+
+/// Gives what it has done in a sentence.
+async fn import(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<String> {
     let database = options.database()?;
-    let mut report = report::Report::new(options.shown());
+    let mut report = report::Report::new(options.shown(), audience.clone());
     let checked = if let Some(database) = &database {
         other_server::check_database(database, store, &mut report)
     } else if let Some(reader) = options.reader()? {
         other_server::check_file(options, &reader, store, &mut report)
     } else {
-        return import_export(options, store, schema).await;
+        return import_export(options, store, schema, audience).await;
     };
     let spool = checked.map_err(|error| options.nothing_imported(error))?;
 
     report.bar.finish_and_clear();
-    report.bar = progress::records("importing", Some(spool.records()));
+    report.bar = audience.show(progress::records("importing", Some(spool.records())));
     let is_panel = database.is_some_and(|database| database.is_panel());
     let merged = if is_panel && !options.dry_run {
         panel::write(spool, options.replace, store, &mut report).await
     } else {
         merge::run(spool, options, store, &mut report).await
     };
-    report.summarise(options.dry_run);
-    tell_how_to_undo(store);
-    Ok(merged.map_err(|error| match error.kind() {
-        kind if kind.is_refusal() => {
-            error.at("stopped early; mend this, and run it again to go on")
-        }
-        _ => error.at("stopped early; run it again to go on"),
-    })?)
+    let summary = report.summarise(options.dry_run);
+    let Err(error) = merged else { return Ok(summary) };
+    audience.tell(summary);
+    if error.kind().is_refusal() {
+        return Err(error.at("stopped early; mend this, and run it again to go on"));
+    }
+    Err(error.at("stopped early; run it again to go on"))
 }
 
-async fn import_export(options: &Options, store: &Store, schema: Arc<Schema>) -> Ended {
-    let spool =
-        check_export(options, store, schema).map_err(|error| options.nothing_imported(error))?;
+async fn import_export(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<String> {
+    let spool = check_export(options, store, schema, audience)
+        .map_err(|error| options.nothing_imported(error))?;
     if options.dry_run {
-        log::info!("would import {} records", spool.records());
-        return Ok(());
+        return Ok(format!("would import {} records", spool.records()));
     }
-    restore(spool, store).await
+    restore(spool, store, audience).await
 }
 
 /// Reads an export. It may be a backup, so a value that rosterd cannot use is reported and kept.
-fn check_export(options: &Options, store: &Store, schema: Arc<Schema>) -> Result<Spool> {
+fn check_export(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<Spool> {
     let mut spool = Spool::new()?;
-    let (input, bar) = options.open()?;
-    let mut problems = Problems::new(&options.file, bar, schema);
+    let (input, bar) = options.open(audience)?;
+    let mut problems = Problems::new(&options.file, bar, schema, audience.clone());
     jsonl::read(input, |line, written, key, node| {
         if is_upkeep_of_shared_store(&key) {
             return Ok(());
@@ -171,10 +203,10 @@ fn is_upkeep_of_shared_store(key: &Key) -> bool {
 }
 
 /// Writes the records of an export over whatever the store holds.
-async fn restore(spool: Spool, store: &Store) -> Ended {
+async fn restore(spool: Spool, store: &Store, audience: &Audience) -> Result<String> {
     let total = spool.records();
     let mut batches = Batches::new(store, Overwrite::KeepingIdentities);
-    let bar = progress::records("importing", Some(total));
+    let bar = audience.show(progress::records("importing", Some(total)));
     let commit = async {
         for spooled in spool.into_records()? {
             let (_, record) = spooled?;
@@ -188,7 +220,5 @@ async fn restore(spool: Spool, store: &Store) -> Ended {
     committed.map_err(|error| {
         error.at(format_args!("stopped after {} of {total} records", batches.committed))
     })?;
-    log::info!("imported {total} records");
-    tell_how_to_undo(store);
-    Ok(())
+    Ok(format!("imported {total} records"))
 }

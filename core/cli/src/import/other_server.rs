@@ -23,7 +23,7 @@ pub fn check_file(
     if options.file.ends_with("dovecot-masters.cf") {
         return Err(Error::invalid("master users may log in as anyone, and rosterd has none"));
     }
-    let (input, bar) = options.open()?;
+    let (input, bar) = options.open(&report.audience)?;
     report.bar = bar;
     check(|sink| reader.read(input, sink), store, report)
 }
@@ -33,7 +33,7 @@ pub fn check_database(
     store: &Store,
     report: &mut Report,
 ) -> Result<Spool> {
-    let bar = progress::records("read", None);
+    let bar = report.audience.show(progress::records("read", None));
     report.bar = bar.clone();
     let read = |sink: Sink| {
         database.read(|item| {

@@ -5,6 +5,8 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 use indicatif::ProgressBar;
 use rosterd_plugin::{Key, Node, fields::Schema};
 
+use super::Audience;
+
 /// Further problems are only counted. `rosterd check` lists them all.
 const MAX_SHOWN: u64 = 100;
 
@@ -12,16 +14,18 @@ pub struct Problems {
     file: String,
     /// It is hidden while a message is printed.
     bar: ProgressBar,
+    audience: Audience,
     schema: Arc<Schema>,
     collections: HashSet<String>,
     count: u64,
 }
 
 impl Problems {
-    pub fn new(file: &Path, bar: ProgressBar, schema: Arc<Schema>) -> Self {
+    pub fn new(file: &Path, bar: ProgressBar, schema: Arc<Schema>, audience: Audience) -> Self {
         Self {
             file: file.display().to_string(),
             bar,
+            audience,
             schema,
             collections: HashSet::new(),
             count: 0,
@@ -37,7 +41,7 @@ impl Problems {
         for problem in problems {
             self.count += 1;
             if self.count <= MAX_SHOWN {
-                self.bar.suspend(|| log::warn!("{}:{line}: {problem}", self.file));
+                self.audience.warn(&self.bar, format_args!("{}:{line}: {problem}", self.file));
             }
         }
         if rosterd_check::is_declarations(key) {
@@ -49,9 +53,8 @@ impl Problems {
         self.bar.finish_and_clear();
         if self.count > 0 {
             let problems = crate::progress::count(self.count, "problem");
-            log::warn!(
-                "{problems}; an import stores such values as they are, and `rosterd check` lists them"
-            );
+            let advice = "an import stores such values as they are, and `rosterd check` lists them";
+            self.audience.warn(&self.bar, format_args!("{problems}; {advice}"));
         }
     }
 }

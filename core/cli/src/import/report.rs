@@ -5,10 +5,12 @@ use std::{collections::BTreeMap, fmt::Display};
 use indicatif::ProgressBar;
 use rosterd_import::{Plan, Record};
 
+use super::Audience;
 use crate::database_source::place;
 
 pub struct Report {
     source: String,
+    pub audience: Audience,
     /// The current progress bar, which is hidden while a message is printed.
     pub bar: ProgressBar,
     /// New records, by their collection.
@@ -20,9 +22,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(source: String) -> Self {
+    pub fn new(source: String, audience: Audience) -> Self {
         Self {
             source,
+            audience,
             bar: ProgressBar::hidden(),
             created: BTreeMap::new(),
             changed: 0,
@@ -33,7 +36,7 @@ impl Report {
     }
 
     pub fn warn(&self, line: u64, message: impl Display) {
-        self.bar.suspend(|| log::warn!("{}: {message}", place(&self.source, line)));
+        self.audience.warn(&self.bar, format_args!("{}: {message}", place(&self.source, line)));
     }
 
     pub fn skipped(&mut self, line: u64, message: impl Display) {
@@ -65,7 +68,7 @@ impl Report {
         }
     }
 
-    pub fn summarise(&self, dry_run: bool) {
+    pub fn summarise(&self, dry_run: bool) -> String {
         let Self { created, changed, disabled, unchanged, skipped, .. } = self;
         let total: u64 = created.values().sum();
         let each: Vec<_> =
@@ -74,9 +77,9 @@ impl Report {
         let records = if total == 1 { "record" } else { "records" };
         let verb = if dry_run { "would import" } else { "imported" };
         self.bar.finish_and_clear();
-        log::info!(
+        format!(
             "{verb} {total} new {records}{each}; {changed} changed, {disabled} disabled, \
              {unchanged} unchanged, {skipped} skipped"
-        );
+        )
     }
 }

@@ -9,7 +9,7 @@ use std::{path::PathBuf, sync::Arc};
 use arc_swap::ArcSwapOption;
 use rosterd_abi::{Handle, host::Host};
 use rosterd_accounts::Accounts;
-use rosterd_admin::{Administration, NoServer, Server};
+use rosterd_admin::{Administration, Server};
 use rosterd_events::Member;
 use rosterd_plugin::{Error, Result};
 use rosterd_store::{Actor, Store};
@@ -98,20 +98,14 @@ pub struct FeatureHost {
 impl FeatureHost {
     /// A host whose jobs never begin. `store` carries the listener's access rules.
     pub fn new(store: Store, accounts: Accounts) -> Self {
-        Self::with_background(
-            store,
-            accounts,
-            None,
-            Arc::new(NoServer),
-            Background::new("plugin", None),
-        )
+        Self::with_background(store, accounts, None, None, Background::new("plugin", None))
     }
 
     pub(crate) fn with_background(
         store: Store,
         accounts: Accounts,
         default_domain: Option<String>,
-        server: Arc<dyn Server>,
+        server: Option<Arc<dyn Server>>,
         background: Background,
     ) -> Self {
         let background = Arc::new(background);

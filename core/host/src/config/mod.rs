@@ -38,6 +38,8 @@ pub struct Config {
     pub(crate) metrics: Option<Address>,
     /// Read only by a server, so that a command does not need the environment that its tokens are in.
     plugins: Option<Node>,
+    /// Where `serve --web` adds the web pages.
+    web: Option<String>,
 }
 
 /// By collection; none is `/`.
@@ -111,6 +113,7 @@ impl Config {
             mounts: Ok([(None, mount)].into()),
             metrics: None,
             plugins: None,
+            web: None,
         }
     }
 
@@ -157,10 +160,16 @@ impl Config {
         Ok(config)
     }
 
+    /// Adds the web pages on `address`, unless an entry serves them there already.
+    #[must_use]
+    pub fn with_web(self, address: Option<String>) -> Self {
+        Self { web: address, ..self }
+    }
+
     /// The same file as it is now.
     pub(crate) fn read_again(&self) -> Result<Self> {
         match &self.source {
-            Some((file, _)) => Self::read(file),
+            Some((file, _)) => Ok(Self { web: self.web.clone(), ..Self::read(file)? }),
             None => Ok(self.clone()),
         }
     }
@@ -230,8 +239,20 @@ impl Config {
             Some(entries) => entries.clone(),
             None => json::parse(DEFAULT_PLUGINS.as_bytes())?,
         };
-        feature::read_all(entries, &self.folder)
-            .map_err(|error| self.locate(&error.within("plugins")))
+        let mut features = feature::read_all(entries, &self.folder)
+            .map_err(|error| self.locate(&error.within("plugins")))?;
+        if let Some(address) = &self.web {
+            let entry =
+                Node::from_iter([("name", "web".into()), ("listen", address.as_str().into())]);
+            let web = Feature::read(&entry, &self.folder)
+                .map_err(|error| Error::invalid(error.reason).at("--web"))?;
+            let is_same =
+                |other: &Feature| other.name == web.name && other.address() == web.address();
+            if !features.iter().any(is_same) {
+                features.push(web);
+            }
+        }
+        Ok(features)
     }
 
     /// An error in the configuration, with its file and line.

@@ -95,6 +95,9 @@ pub struct StartImport {
     /// Whether records that exist and differ are overwritten.
     #[serde(default)]
     pub replace: bool,
+    /// Any other options of `rosterd import`, such as `--mail-base=/var/vmail`.
+    #[serde(default)]
+    pub options: Vec<String>,
 }
 
 /// Begins the import that a preview has shown. The server that made the preview must be asked.
