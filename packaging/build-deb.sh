@@ -12,6 +12,8 @@ fi
 binary=${ROSTERD_BIN:-target/release/rosterd}
 version=$("$binary" --version | cut -d' ' -f2)
 architecture=$(dpkg --print-architecture)
+# Whoever builds the package maintains it.
+maintainer=${MAINTAINER:-"${DEBFULLNAME:-The rosterd authors} <${DEBEMAIL:-$(id -un)@$(uname -n)}>"}
 tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
 umask 022
@@ -38,14 +40,15 @@ cat >"$tree/DEBIAN/control" <<END
 Package: rosterd
 Version: $version
 Architecture: $architecture
-Maintainer: ${MAINTAINER:-The rosterd authors}
+Maintainer: $maintainer
 Installed-Size: $(du -sk "$tree" | cut -f1)
 Depends: adduser, init-system-helpers, libgcc-s1, libc6 (>= $(getconf GNU_LIBC_VERSION | cut -d' ' -f2))
 Section: net
 Priority: optional
 Description: account and settings store for FTP and mail servers
  Keeps users, groups and their counters in SQL or in a file, with a cache on
- each server, and serves them to Postfix, Dovecot, PHP and FTP clients.
+ each server, and serves them to Postfix, Dovecot, PHP, FTP and LDAP clients.
+ It has web pages for admins and users.
 END
 dpkg-deb --root-owner-group -Zgzip --build "$tree" "${1:-target}/rosterd_${version}_$architecture.deb"
 
@@ -59,7 +62,7 @@ cat >"$tree/DEBIAN/control" <<END
 Package: rosterd-odbc
 Version: $version
 Architecture: $architecture
-Maintainer: ${MAINTAINER:-The rosterd authors}
+Maintainer: $maintainer
 Installed-Size: $(du -sk "$tree" | cut -f1)
 Depends: rosterd (>= $version), libodbc2
 Section: net

@@ -4,6 +4,8 @@ mounts:
   /: sqlite:/var/lib/rosterd/roster.db
 plugins:
   - {name: resp, listen: "unix:/run/rosterd/rosterd.sock"}
+  # The web pages. `journalctl -u rosterd` then shows a link for the first admin:
+  # - {name: web, listen: "127.0.0.1:8424"}
   # With `systemctl enable rosterd-postfix.socket && systemctl restart rosterd`:
   # - {name: postfix, listen: "unix:/var/spool/postfix/rosterd/map"}
   # - {name: policy, listen: "unix:/var/spool/postfix/rosterd/policy"}

@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixDatagram;
 
-use rosterd_tests::{Client, Process, Site, binary, root, run};
+use rosterd_tests::{Client, Process, Site, assert_has, binary, root, run};
 
 use super::RESP;
 
@@ -48,6 +48,8 @@ fn the_debian_package_has_hardened_units_and_a_manual() {
             .iter()
             .all(|file| site.path("tree/usr/share").join(file).exists())
     );
+    let maintainer = run(&mut site.program("sh", &["-c", "dpkg -f rosterd_*.deb Maintainer"]), b"").ok();
+    assert!(maintainer.contains('@') && maintainer.ends_with('>'), "{maintainer}");
     let exposure =
         ["security", "--offline=true", "--threshold=25", "tree/lib/systemd/system/rosterd.service"];
     run(&mut site.program("systemd-analyze", &exposure), b"").ok();
@@ -59,4 +61,19 @@ fn the_debian_package_has_hardened_units_and_a_manual() {
     );
     site.ok(&["set", "/users/amy", ""]);
     site.ok(&["--config", "moved.yaml", "check"]);
+}
+
+#[test]
+fn a_server_that_does_not_start_leaves_the_package_installed() {
+    let site = Site::default();
+    // These stand in for the system's commands, and the site's folder for that of a running systemd.
+    let commands = "adduser() { :; }; systemctl() { :; }; deb_systemd_invoke() { return 1; }";
+    let script = std::fs::read_to_string(root().join("packaging/debian/postinst"))
+        .unwrap()
+        .replace("deb-systemd-invoke", "deb_systemd_invoke")
+        .replace("/run/systemd/system", ".");
+    let script = format!("{commands}\n{script}");
+    let ran = run(&mut site.program("sh", &["-c", &script, "postinst", "configure", "0.1.0"]), b"");
+    assert_has(&ran.err, &["did not start", "journalctl -u rosterd"]);
+    assert_eq!(ran.status, 0);
 }
