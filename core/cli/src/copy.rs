@@ -1,6 +1,6 @@
 //! `copy`: from one store to another, once or as it changes. The marks that say which journalled
 //! adds a store includes are copied too, and so are the history and what `apply` remembers, unless
-//! the copy is a file. The copy makes its own index entries.
+//! the copy is a file. The copy makes its own index entries, and gets no expiring records.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -86,7 +86,7 @@ impl Copier<'_> {
         match collection {
             reserved::INDEX => false,
             reserved::HISTORY | reserved::SOURCES => !self.to_file,
-            _ => true,
+            _ => !reserved::is_expiring(collection),
         }
     }
 

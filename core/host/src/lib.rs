@@ -4,6 +4,7 @@
 #[doc(hidden)]
 pub mod abi;
 mod actor;
+mod beside_file;
 mod config;
 mod connection;
 mod data_check;

@@ -9,6 +9,7 @@ use rosterd_store::{MountOptions, Opened, Store};
 use crate::{
     Config, Plugins,
     abi::backend::{BackendTables, PluginBackend},
+    beside_file,
     config::MountConfig,
     schema,
     state::State,
@@ -137,7 +138,10 @@ fn mounts(
         })?;
         let connect = connector(tables, &mount.store, &config.folder, create, state.cloned());
         let default = MountOptions::new(redact(&mount.store), connect);
+        let is_users_file = tables.backend.flags & Backend1::REWRITES_STORE != 0
+            && config.shared_store_url() == Some(&mount.store);
         Ok(MountOptions {
+            beside_file: is_users_file.then(|| beside_file_connector(tables, &mount.store, config)),
             collection: collection.clone(),
             cache_ttl: mount.cache_ttl.map_or(default.cache_ttl, |ttl| *ttl.0),
             cache_size: mount.cache_size.map_or(default.cache_size, |size| size.0.as_u64()),
@@ -184,6 +188,27 @@ fn connector(
             backend: Arc::new(backend),
             rewrites_store: tables.backend.flags & Backend1::REWRITES_STORE != 0,
         })
+    })
+}
+
+/// Opens the file that takes the expiring records of the file store at `url`, and creates it if need be.
+fn beside_file_connector(
+    tables: BackendTables,
+    url: &str,
+    config: &Config,
+) -> rosterd_store::Connect {
+    let url = url.to_owned();
+    let folder = config.folder.clone();
+    let state_dir = config.state_dir.clone();
+    Box::new(move |signal, deadline| {
+        let mut options = Open { url: url.clone(), folder: folder.clone(), create: true, signal };
+        let file = beside_file::choose(&options.file()?, &state_dir)?;
+        let scheme = url.split(':').next().unwrap_or_default();
+        options.url = format!("{scheme}:{}", file.display());
+        let Lookup::Found(backend) = PluginBackend::connect(tables, &options, deadline)? else {
+            return Err(Error::unavailable("it could not be created").at(file.display()));
+        };
+        Ok(Opened { backend: Arc::new(backend), rewrites_store: true })
     })
 }
 

@@ -7,7 +7,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `upkeep`, `index` | keep the indexes complete, read them, and prune the history |
+//! | `upkeep`, `index` | keep the indexes complete, read them, and prune the history and the expired records |
 //! | `adder` | takes an `add` from its caller to the journal |
 //! | `writer` | commits all the writes that queued, together with their history, their index entries and the unflushed adds |
 //! | `admission` | reads what the limits of domains and the identities of users depend on |
@@ -30,6 +30,7 @@ mod connection;
 mod counters;
 mod declared;
 mod draft;
+mod expiry;
 mod feed;
 mod field;
 mod follower;
@@ -49,6 +50,7 @@ pub use access::Access;
 pub use actor::Actor;
 pub use api::{
     Store,
+    expiring::{Expiring, Update},
     history::{History, HistoryWatch},
     lease::Lease,
     raw_mount::RawMount,
@@ -59,6 +61,7 @@ pub use api::{
 };
 pub use connection::{Connect, NO_STORE, Opened, Signal, is_no_store};
 pub use draft::{Overwrite, Records};
+pub use expiry::Kept;
 pub use index::lookup::Page;
 pub use mount::MountOptions;
 pub use record::parse as parse_record;

@@ -46,6 +46,8 @@ pub struct MountOptions {
     pub frozen: bool,
     /// How long its history is kept. With zero it has none.
     pub history: Duration,
+    /// For a file that holds the users: opens another store, which takes the expiring records.
+    pub beside_file: Option<Connect>,
 }
 
 impl MountOptions {
@@ -61,6 +63,7 @@ impl MountOptions {
             offline_logins: Duration::ZERO,
             frozen: false,
             history: Duration::from_secs(90 * 24 * 3600),
+            beside_file: None,
         }
     }
 }
@@ -147,6 +150,7 @@ impl Mount {
             declared: declared.clone(),
             keeper: Mutex::new(Keeper::new(connection.clone(), lookups.clone(), writer.clone())),
             history: options.history,
+            pruned_up_to: Mutex::default(),
         });
         Ok(Self {
             collection,

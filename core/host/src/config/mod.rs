@@ -198,11 +198,16 @@ impl Config {
         self.source.is_some()
     }
 
-    /// The file of the mount that has the leases, if that is a file store: the mount of `/users`, or
+    /// The URL of the mount that has the leases and the expiring records: the mount of `/users`, or
     /// else the first.
-    pub(crate) fn shared_store_file(&self) -> Option<PathBuf> {
+    pub(crate) fn shared_store_url(&self) -> Option<&String> {
         let mounts = self.mounts.as_ref().ok()?;
-        let url = mounts.get(&Some("users".into())).or(mounts.values().next())?.store.clone();
+        Some(&mounts.get(&Some("users".into())).or(mounts.values().next())?.store)
+    }
+
+    /// The file of that mount, if it is a file store.
+    pub(crate) fn shared_store_file(&self) -> Option<PathBuf> {
+        let url = self.shared_store_url()?.clone();
         Open { url, folder: self.folder.clone(), create: false, signal: Arc::new(|| ()) }
             .file()
             .ok()

@@ -22,7 +22,8 @@ use crate::{
 };
 
 impl Store {
-    /// Every collection that holds a record, the reserved ones included.
+    /// Every collection that holds a record, the reserved ones included, but not those of expiring
+    /// records.
     pub async fn raw_collections(&self) -> Result<BTreeSet<String>> {
         let mut all = BTreeSet::new();
         for mount in self.shared.mounts.iter() {
@@ -30,6 +31,7 @@ impl Store {
                 mount.scanner.call(|backend, deadline| backend.collections(deadline)).await?;
             all.extend(names.into_iter().filter(|name| self.routes_to(name, &mount.collection)));
         }
+        all.retain(|name| !reserved::is_expiring(name));
         Ok(all)
     }
 

@@ -52,9 +52,7 @@ impl Store {
     /// The lease of this name; none if its mount is a file. That is the mount of `/users`, which servers
     /// share even if each has others of its own. Without one, it is the first mount. Blocks.
     pub fn lease(&self, name: &str) -> Result<Option<Lease>> {
-        let mut mounts = self.shared.mounts.iter();
-        let mount_index =
-            mounts.position(|mount| self.routes_to("users", &mount.collection)).unwrap_or(0);
+        let mount_index = self.shared_mount_index();
         if self.shared.mounts[mount_index].is_file()? {
             return Ok(None);
         }

@@ -3,6 +3,7 @@
 //! Each file here adds one family of calls. They hold no state of their own.
 
 mod bulk;
+pub mod expiring;
 pub mod history;
 pub mod lease;
 mod limits;
@@ -19,7 +20,11 @@ mod upkeep;
 pub mod watch;
 mod write;
 
-use std::{path::PathBuf, sync::Arc, time::Instant};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use rosterd_plugin::{
@@ -51,6 +56,8 @@ pub struct Store {
 
 struct Shared {
     mounts: Vec<Mount>,
+    /// The store of the expiring records, if the users are in a file. No collection is routed to it.
+    beside_file: Option<Mount>,
     feed: Feed,
     declared: Arc<Declared>,
     sources: Arc<Sources>,
@@ -79,7 +86,14 @@ impl Store {
         let declared = Arc::new(Declared::new(schema));
         let sources = Arc::new(Sources::default());
         let mut mounts = Vec::new();
-        for options in options {
+        let mut beside_file = None;
+        for mut options in options {
+            if let Some(connect) = options.beside_file.take() {
+                let name = format!("the expiring records of {}", options.name);
+                let options =
+                    MountOptions { history: Duration::ZERO, ..MountOptions::new(name, connect) };
+                beside_file = Some(Mount::new(options, None, &[], &declared, &sources, drop)?);
+            }
             let tell_watches = feed.publisher(options.collection.clone());
             let tell_declared = declared.listener();
             let publish = move |polled: Changes| {
@@ -96,15 +110,21 @@ impl Store {
             )?);
         }
         sources.fill(mounts.iter().map(Mount::as_source).collect());
-        let shared =
-            Arc::new(Shared { mounts, feed, declared, sources, operations: references::stage() });
+        let shared = Arc::new(Shared {
+            mounts,
+            beside_file,
+            feed,
+            declared,
+            sources,
+            operations: references::stage(),
+        });
         let caller = Caller { access: Access::FULL, actor: Actor::client("rosterd") };
         let store = Self { shared, caller };
         if let Ok(mount) = store.mount(DECLARATIONS[0]) {
             store.shared.declared.read_from(mount.connection.clone(), mount.follower.clone());
         }
         if journals.is_some() {
-            store.shared.mounts.iter().try_for_each(Mount::start_threads)?;
+            store.all_mounts().try_for_each(Mount::start_threads)?;
         }
         Ok(store)
     }
@@ -186,13 +206,25 @@ impl Store {
     /// Finishes the writes in the queues, flushes the counters and closes the backends. Blocks.
     pub fn close(&self) {
         self.shared.operations.close();
-        self.shared.mounts.iter().for_each(Mount::close);
+        self.all_mounts().for_each(Mount::close);
     }
 
     /// Whether some mount holds a collection.
     pub fn is_mounted(&self, collection: &str) -> bool {
         let mut mounted_at = self.shared.mounts.iter().map(|mount| mount.collection.as_deref());
         mounted_at.any(|at| at.is_none_or(|at| at == collection))
+    }
+
+    /// The mounts of the tree, and that of the expiring records.
+    fn all_mounts(&self) -> impl Iterator<Item = &Mount> {
+        self.shared.mounts.iter().chain(&self.shared.beside_file)
+    }
+
+    /// The place of the mount that servers share even if each has others of its own: that of `/users`,
+    /// or else the first.
+    fn shared_mount_index(&self) -> usize {
+        let mut mounts = self.shared.mounts.iter();
+        mounts.position(|mount| self.routes_to("users", &mount.collection)).unwrap_or(0)
     }
 
     /// The mount that holds a collection which callers may use.

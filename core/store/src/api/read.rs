@@ -114,11 +114,7 @@ impl Store {
         let now = Timestamp::now();
         let path = key.path();
         let unflushed = reader.unflushed(key, &path).in_fields(fields);
-        let entry = match freshness {
-            Freshness::Best => reader.fresh_or_cached(key, now).await?,
-            Freshness::ForDefaults => reader.fresh_or_last_known(key, now).await?,
-            Freshness::ForLogin => reader.for_login(key, now).await?,
-        };
+        let entry = reader.entry(key, now, freshness).await?;
         let Some(record) = unflushed.node_in(entry, &path) else { return Ok(Lookup::Absent) };
         let is_wanted = |name: &&str| fields.iter().any(|field| field.eq_ignore_ascii_case(name));
         let names = match freshness {

@@ -11,7 +11,7 @@ use crate::{clock::DEADLINE, index::keeper::Build, mount::Mount, upkeep::Upkeep}
 impl Store {
     /// For a server: keeps the indexes complete and the history pruned, until the store is closed.
     pub fn start_upkeep(&self) -> Result<()> {
-        for mount in self.shared.mounts.iter().filter(|mount| !mount.writer.is_frozen()) {
+        for mount in self.all_mounts().filter(|mount| !mount.writer.is_frozen()) {
             mount.upkeep.start_thread()?;
         }
         Ok(())

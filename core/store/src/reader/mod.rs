@@ -14,6 +14,7 @@ use rosterd_plugin::{Key, Path, Result, backend::Cursor};
 use rosterd_stage::Load;
 
 use crate::{
+    api::read::Freshness,
     cache::{Cache, Entry, Packed},
     clock::{LEASE, Timestamp},
     connection::{Connection, dropped},
@@ -111,6 +112,15 @@ impl Reader {
             self.background_scans.note_miss(key, entry.record.is_some(), now);
         }
         Ok(entry)
+    }
+
+    /// The entry, as fresh as is asked.
+    pub async fn entry(&self, key: &Key, now: Timestamp, freshness: Freshness) -> Result<Entry> {
+        match freshness {
+            Freshness::Best => self.fresh_or_cached(key, now).await,
+            Freshness::ForDefaults => self.fresh_or_last_known(key, now).await,
+            Freshness::ForLogin => self.for_login(key, now).await,
+        }
     }
 
     /// A fresh entry. If the store is slow or away, it gives the cached one, which shows

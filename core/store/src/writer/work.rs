@@ -54,9 +54,15 @@ impl Work {
         }
     }
 
-    /// Whether it writes whole records, and maybe many.
+    /// Whether it writes whole records, and maybe many. Expiring records are written as requests
+    /// come, so they share commits and are answered in time as other writes are.
     pub fn is_bulk(&self) -> bool {
-        matches!(self, Self::Records(..) | Self::Rewrite { .. })
+        match self {
+            Self::Rewrite { keys, .. } => {
+                !keys.first().is_some_and(|key| reserved::is_expiring(key.collection()))
+            }
+            _ => matches!(self, Self::Records(..)),
+        }
     }
 
     /// Adds the records that it reads. With `reads_overwritten`, those include the ones that it only
@@ -91,6 +97,7 @@ impl Work {
             Self::Steps(write, _) => {
                 write.steps.iter().map(|(_, step)| step_weight(step)).sum::<usize>().max(1)
             }
+            Self::Rewrite { keys, .. } if !self.is_bulk() => keys.len(),
             Self::Records(..) | Self::Rewrite { .. } => MAX_WEIGHT,
             Self::Flush | Self::FlushPath(_) | Self::FlushAll | Self::Probe => 1,
         }
