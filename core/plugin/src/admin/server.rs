@@ -1,5 +1,7 @@
 //! What is the operator's alone: the server's status, sessions, bans and long tasks.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::online::Session;
@@ -11,6 +13,7 @@ super::requests! {
     "list-bans": ListBans => Vec<Ban>,
     "add-ban": AddBan => (),
     "delete-ban": DeleteBan => (),
+    "note-proxy": NoteProxy => (),
     "import-formats": ImportFormats => Vec<String>,
     "start-check": StartCheck => Task,
     "start-import": StartImport => Task,
@@ -68,6 +71,22 @@ pub struct AddBan {
 pub struct DeleteBan {
     /// The network, as [`ListBans`] gives it.
     pub network: String,
+}
+
+/// Says that the program at an address logs in for many people, as Nextcloud does over LDAP.
+///
+/// For the next 24 hours this server throttles the address as one of `proxies`: its users' typos do not
+/// lock the others out, and it is not banned automatically. `allow_from`, an operator's bans and the
+/// limit on guesses at each user apply as before.
+///
+/// Send it as [`Credential::Listener`](super::Credential::Listener), each time that a trusted account,
+/// such as an LDAP reader, has logged in from the address. It touches no store, so it is cheap, and a
+/// read-only entry may send it. Go on giving the address as the caller's `remote` in each bind.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoteProxy {
+    /// The program's address.
+    pub address: IpAddr,
 }
 
 /// The names that [`StartImport`] takes as its `format`.
