@@ -1,4 +1,7 @@
 //! Long work, which runs on a thread of its own and shows its progress.
+//!
+//! The progress is also written to an expiring record, since behind a load balancer any server may be
+//! asked for it.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -7,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rosterd_plugin::{
     Error, Result,
@@ -15,12 +19,18 @@ use rosterd_plugin::{
         server::{Task, TaskKind, TaskState},
     },
 };
+use rosterd_store::{Expiring, Store};
 
 use crate::{Answer, Import};
 
 const MAX_LINES: usize = 1000;
+/// The bytes of a line. All lines together must fit into an expiring record.
+const LONGEST_LINE: usize = 400;
+const SHARE_EVERY: Duration = Duration::from_millis(500);
+/// The record of a task whose server has died is gone after this long.
+const SHARED_WHILE_RUNNING: Duration = Duration::from_secs(30);
 /// A task is forgotten this long after its end, and with it the file that was uploaded for it.
-pub const KEPT_FOR: Duration = Duration::from_secs(3600);
+const KEPT_FOR: Duration = Duration::from_secs(3600);
 /// The most tasks that are remembered.
 const MAX_KEPT: usize = 16;
 
@@ -53,7 +63,11 @@ impl Progress {
     }
 
     /// Adds a line that a command would print.
-    pub fn add_line(&self, line: String) {
+    pub fn add_line(&self, mut line: String) {
+        if line.len() > LONGEST_LINE {
+            line.truncate(line.floor_char_boundary(LONGEST_LINE));
+            line.push('…');
+        }
         let task = &mut self.0.lock().task;
         if task.lines.len() < MAX_LINES {
             task.lines.push(line);
@@ -85,6 +99,17 @@ impl Progress {
         self.0.lock().previewed = None;
     }
 
+    /// Writes the progress for the other servers, and says whether the task is still running.
+    pub(crate) async fn share(&self, store: &Store) -> bool {
+        let task = self.task();
+        let is_running = task.state == TaskState::Running;
+        let expires = Timestamp::now() + if is_running { SHARED_WHILE_RUNNING } else { KEPT_FOR };
+        if let Err(error) = shared(store).put(&task.id.clone(), task, expires).await {
+            log::debug!("only this server knows the progress of a task: {error}");
+        }
+        is_running
+    }
+
     fn end(&self, result: Result<String>) {
         let mut state = self.0.lock();
         (state.task.state, state.task.summary) = match result {
@@ -95,6 +120,11 @@ impl Progress {
     }
 }
 
+/// The tasks of all servers, by their ids.
+pub fn shared(store: &Store) -> Expiring<Task> {
+    store.expiring("tasks")
+}
+
 /// One server's tasks. One runs at a time, since each reads or writes much of the store.
 #[derive(Default)]
 pub struct Tasks(Mutex<Vec<Progress>>);
@@ -103,6 +133,7 @@ impl Tasks {
     pub(crate) fn start(
         &self,
         kind: TaskKind,
+        store: Store,
         work: impl FnOnce(&Progress) -> Result<String> + Send + 'static,
     ) -> Answer<Progress> {
         self.forget_old();
@@ -133,6 +164,19 @@ impl Tasks {
         };
         thread::Builder::new().name("task".into()).spawn(run).map_err(Error::from)?;
         tasks.push(progress.clone());
+        let own = progress.clone();
+        let keep_sharing = move || {
+            loop {
+                thread::sleep(SHARE_EVERY);
+                if !pollster::block_on(own.share(&store)) {
+                    return;
+                }
+            }
+        };
+        thread::Builder::new()
+            .name("task progress".into())
+            .spawn(keep_sharing)
+            .map_err(Error::from)?;
         Ok(progress)
     }
 

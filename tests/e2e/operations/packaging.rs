@@ -48,7 +48,8 @@ fn the_debian_package_has_hardened_units_and_a_manual() {
             .iter()
             .all(|file| site.path("tree/usr/share").join(file).exists())
     );
-    let maintainer = run(&mut site.program("sh", &["-c", "dpkg -f rosterd_*.deb Maintainer"]), b"").ok();
+    let maintainer =
+        run(&mut site.program("sh", &["-c", "dpkg -f rosterd_*.deb Maintainer"]), b"").ok();
     assert!(maintainer.contains('@') && maintainer.ends_with('>'), "{maintainer}");
     let exposure =
         ["security", "--offline=true", "--threshold=25", "tree/lib/systemd/system/rosterd.service"];

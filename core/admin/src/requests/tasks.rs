@@ -10,9 +10,10 @@ use rosterd_plugin::{
         server::{ConfirmImport, ImportFormats, ReadTask, StartCheck, StartImport, Task, TaskKind},
     },
 };
+use rosterd_store::Freshness;
 
 use super::Answered;
-use crate::{Answer, Import, ImportSource, Progress, call::Call};
+use crate::{Answer, Import, ImportSource, Progress, call::Call, tasks};
 
 impl Call<'_> {
     /// A task's lines can name any record, and an import can write any field.
@@ -26,7 +27,8 @@ impl Call<'_> {
         kind: TaskKind,
         work: impl FnOnce(&Progress) -> Result<String> + Send + 'static,
     ) -> Answer<Task> {
-        let progress = self.admin.server()?.tasks().start(kind, work)?;
+        let progress = self.admin.server()?.tasks().start(kind, self.unchecked.clone(), work)?;
+        progress.share(&self.unchecked).await;
         Ok(progress.task())
     }
 }
@@ -108,8 +110,11 @@ impl Answered for ConfirmImport {
 impl Answered for ReadTask {
     async fn answer(self, call: Call<'_>) -> Answer<Task> {
         call.require_tasks()?;
-        match call.admin.server()?.tasks().find(&self.id) {
-            Some(progress) => Ok(progress.task()),
+        if let Some(progress) = call.admin.server()?.tasks().find(&self.id) {
+            return Ok(progress.task());
+        }
+        match tasks::shared(&call.unchecked).get(&self.id, Freshness::ForLogin).await? {
+            Some(shared) => Ok(shared.value),
             None => {
                 Err(Failure::new(FailureKind::Absent, "there is no such task; it may be too old"))
             }
