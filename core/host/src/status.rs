@@ -7,10 +7,15 @@ use std::{
     time::Duration,
 };
 
+use hyper::{
+    Request, Response, StatusCode, body::Incoming, header::CONTENT_TYPE, server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
 use rosterd_plugin::{Error, Result};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncWrite},
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
@@ -113,43 +118,38 @@ async fn accept(socket: Socket, ask: StatusRequests) {
             clients.join_next().await;
         }
         match socket.accept().await {
-            Ok(Stream::Unix(stream)) => {
-                drop(clients.spawn(tokio::time::timeout(TIMEOUT, answer(stream, ask.clone()))))
-            }
-            Ok(Stream::Tcp(stream, _)) => {
-                drop(clients.spawn(tokio::time::timeout(TIMEOUT, answer(stream, ask.clone()))))
-            }
+            Ok(Stream::Unix(stream)) => drop(clients.spawn(serve_client(stream, ask.clone()))),
+            Ok(Stream::Tcp(stream, _)) => drop(clients.spawn(serve_client(stream, ask.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }
 
-async fn answer(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    ask: StatusRequests,
-) -> io::Result<()> {
-    let mut request = Vec::new();
-    while !request.ends_with(b"\r\n\r\n") && request.len() < MAX_REQUEST {
-        if stream.read_buf(&mut request).await? == 0 {
-            break;
-        }
-    }
-    let path = request.split(|byte| b" ?".contains(byte)).nth(1).unwrap_or_default();
+/// Answers one request, so that no client keeps one of the few places.
+async fn serve_client(stream: impl AsyncRead + AsyncWrite + Unpin, ask: StatusRequests) {
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_REQUEST)
+        .title_case_headers(true)
+        .serve_connection(TokioIo::new(stream), service_fn(|request| answer(request, &ask)));
+    drop(tokio::time::timeout(TIMEOUT, connection).await);
+}
+
+async fn answer(request: Request<Incoming>, ask: &StatusRequests) -> io::Result<Response<String>> {
     let (reply, status) = oneshot::channel();
     drop(ask.send(reply).await);
     let status = status.await.map_err(io::Error::other)?;
-    let (code, body) = match path {
-        b"/metrics" => ("200 OK", metrics::text(&status)),
-        b"/healthz" if status["healthy"] == true => ("200 OK", "ok\n".into()),
-        b"/healthz" => ("503 Service Unavailable", "a store is unavailable\n".into()),
-        b"/status" => ("200 OK", status.to_string()),
-        _ => ("404 Not Found", "try /metrics or /healthz\n".into()),
+    let (code, body) = match request.uri().path() {
+        "/metrics" => (StatusCode::OK, metrics::text(&status)),
+        "/healthz" if status["healthy"] == true => (StatusCode::OK, "ok\n".into()),
+        "/healthz" => (StatusCode::SERVICE_UNAVAILABLE, "a store is unavailable\n".into()),
+        "/status" => (StatusCode::OK, status.to_string()),
+        _ => (StatusCode::NOT_FOUND, "try /metrics or /healthz\n".into()),
     };
-    let head = format!(
-        "HTTP/1.1 {code}\r\nContent-Type: text/plain; version=0.0.4\r\nConnection: close\r\nContent-Length: {}",
-        body.len()
-    );
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await
+    let response =
+        Response::builder().status(code).header(CONTENT_TYPE, "text/plain; version=0.0.4");
+    response.body(body).map_err(io::Error::other)
 }
 
 /// The status of the server that runs on a configuration.

@@ -1,29 +1,59 @@
 //! The `http` plugin: a REST API over the tree and the accounts, and Dovecot's passdb and userdb.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `exchange` | has hyper read a request and write its response |
+//! | `tokens` | says who has sent it, and which routes they may use |
+//! | `routes`, `api` | find what answers it |
+//! | `tree`, `resources`, `accounts`, `dovecot` | answer it |
 
 mod accounts;
+mod api;
 mod dovecot;
+mod exchange;
 mod request;
+mod resources;
 mod response;
+mod routes;
+mod tokens;
 mod tree;
+mod tree_access;
 
-use dovecot::{HomeTemplate, Userdb};
-use request::{Next, Reader, Request};
-use response::Response;
+use std::net::IpAddr;
+
+use http::request::Parts;
 use rosterd_plugin::{
-    Error, Host, Protocol, Result, Step,
-    protocol::{Flow, Frame, Listener},
+    Host, Protocol, Result,
+    protocol::{Flow, Frame, Listener, not_empty},
 };
 use serde::Deserialize;
-use subtle::ConstantTimeEq;
+
+use crate::{
+    api::Api,
+    dovecot::{HomeTemplate, Userdb},
+    exchange::Exchange,
+    request::Request,
+    response::Response,
+    tokens::{Bearer, Tokens},
+};
 
 rosterd_plugin::export_protocol!(http, Http);
+
+const DESCRIPTION: &str = include_str!("../openapi.yaml");
 
 /// The keys of an `http` entry in the configuration file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// What clients must send as `Authorization: Bearer`.
-    token: String,
+    /// The bearer token that opens all that the entry may do.
+    #[serde(default, deserialize_with = "not_empty")]
+    token: Option<String>,
+    /// The one that opens only what `rosterd.lua` asks.
+    #[serde(default, deserialize_with = "not_empty")]
+    dovecot_token: Option<String>,
+    /// The one that only changes a password, given the old one.
+    #[serde(default, deserialize_with = "not_empty")]
+    password_token: Option<String>,
     /// The characters that begin an address's tag, for Dovecot's userdb.
     #[serde(default = "rosterd_plugin::default_delimiter")]
     delimiter: String,
@@ -34,14 +64,26 @@ pub struct Settings {
 
 /// One listener.
 pub struct Http {
-    host: Host,
-    token: String,
-    userdb: Userdb,
+    tokens: Tokens,
+    api: Api,
+}
+
+/// One client.
+#[derive(Default)]
+pub struct Connection {
+    peer: Option<IpAddr>,
+    unfinished: Option<Box<UnfinishedRequest>>,
+}
+
+struct UnfinishedRequest {
+    exchange: Exchange,
+    /// The head and who has sent it, once that is known.
+    accepted: Option<(Parts, Bearer)>,
 }
 
 impl Protocol for Http {
     type Settings = Settings;
-    type Connection = Reader;
+    type Connection = Connection;
 
     fn check_settings(host: Host, settings: Settings, listener: &Listener) -> Result<()> {
         // Starting has no effect beyond the instance.
@@ -49,86 +91,71 @@ impl Protocol for Http {
     }
 
     fn start(host: Host, settings: Settings, _: &Listener) -> Result<Self> {
-        if settings.token.is_empty() {
-            return Err(Error::invalid("`token` cannot be empty"));
-        }
+        let tokens = Tokens {
+            listener: settings.token,
+            dovecot: settings.dovecot_token,
+            password: settings.password_token,
+        };
+        tokens.check()?;
         let userdb =
             Userdb { host, delimiters: settings.delimiter, home_template: settings.mail_home };
-        Ok(Self { host, token: settings.token, userdb })
+        Ok(Self { tokens, api: Api { host, userdb } })
     }
 
-    fn frame(&self, reader: &mut Reader, input: &[u8]) -> Frame {
-        let allowed = |given: &[u8]| self.token.as_bytes().ct_eq(given).into();
-        reader.frame(input, allowed).unwrap_or_else(|refusal| {
-            let mut bytes = Vec::new();
-            refusal.send(false, true, &mut bytes);
-            Frame::Broken(bytes)
-        })
+    fn connect(&self, peer: Option<IpAddr>, _: &mut Vec<u8>) -> Connection {
+        Connection { peer, unfinished: None }
     }
 
-    async fn answer(&self, reader: &mut Reader, _: &[u8], out: &mut Vec<u8>) -> Flow {
-        match reader.next() {
-            Next::Wait => {}
-            Next::Continue => out.extend(b"HTTP/1.1 100 Continue\r\n\r\n"),
-            Next::Answer(request) => {
-                let response = self.route(&request).await.unwrap_or_else(Response::from);
-                response.send(request.method == "HEAD", request.closes, out);
-                if request.closes {
-                    return Flow::Close;
-                }
+    fn frame(&self, connection: &mut Connection, input: &[u8]) -> Frame {
+        match &connection.unfinished {
+            Some(request) => request.exchange.next_piece(input),
+            None => exchange::first_piece(input),
+        }
+    }
+
+    async fn answer(&self, connection: &mut Connection, piece: &[u8], out: &mut Vec<u8>) -> Flow {
+        let mut unfinished = connection.unfinished.take().unwrap_or_else(|| {
+            Box::new(UnfinishedRequest { exchange: Exchange::new(), accepted: None })
+        });
+        if let Some(head) = unfinished.exchange.receive(piece, out) {
+            match self.tokens.bearer(self.api.host, &head, connection.peer).await {
+                Ok(bearer) => unfinished.accepted = Some((head, bearer)),
+                Err(failure) => return unfinished.exchange.refuse(failure.into(), out),
             }
         }
+        if let Some((head, bearer)) = unfinished.accepted.take() {
+            match unfinished.exchange.read_body(out) {
+                Ok(Some(body)) => {
+                    let reply =
+                        self.api.answer(bearer, connection.peer, &Request { head, body }).await;
+                    return unfinished.exchange.respond(reply.unwrap_or_else(Response::from), out);
+                }
+                Ok(None) => unfinished.accepted = Some((head, bearer)),
+                Err(refusal) => return unfinished.exchange.refuse(refusal, out),
+            }
+        }
+        if unfinished.exchange.is_closed() {
+            return Flow::Close;
+        }
+        connection.unfinished = Some(unfinished);
         Flow::Continue
     }
 
-    fn buffered(&self, reader: &Reader) -> usize {
-        reader.buffered()
+    fn buffered(&self, connection: &Connection) -> usize {
+        connection.unfinished.as_ref().map_or(0, |request| request.exchange.buffered())
     }
 
-    fn is_in_request(&self, reader: &Reader) -> bool {
-        reader.is_in_request()
+    fn is_in_request(&self, connection: &Connection) -> bool {
+        connection.unfinished.is_some()
     }
 
     fn unavailable(&self, out: &mut Vec<u8>) -> Flow {
-        Response::from(Error::unavailable("the request failed; the log says why"))
-            .send(false, true, out);
+        // The panic has dropped hyper with the request. The end of the connection ends the body.
+        out.extend(
+            b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n\
+              Retry-After: 1\r\nConnection: close\r\n\r\n\
+              {\"error\":\"the request failed; the log says why\"}\n",
+        );
         Flow::Close
-    }
-}
-
-impl Http {
-    async fn route(&self, request: &Request) -> Result<Response> {
-        let rest = request.path().strip_prefix("/v1/").unwrap_or_default();
-        let (resource, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let host = &self.host;
-        let method = if request.method == "HEAD" { "GET" } else { &request.method };
-        match (method, resource, rest) {
-            ("POST", "dovecot", "/passdb") => dovecot::passdb(host, &request.body).await,
-            ("POST", "dovecot", "/userdb") => self.userdb.answer(&request.body).await,
-            ("POST", "dovecot", "/users") => dovecot::users(host, &request.body).await,
-            ("GET", "tree", _) => tree::get(host, &tree::path(rest)?, request).await,
-            ("PUT" | "DELETE", "tree", _) => tree::write(host, tree::path(rest)?, request).await,
-            ("GET", "list", _) => tree::list(host, &tree::path(rest)?, request).await,
-            ("GET", "sum", _) => tree::sum(host, &tree::path(rest)?.into(), request).await,
-            ("GET", "find", _) => tree::find(host, &tree::path(rest)?.into(), request).await,
-            ("POST", "add", _) => tree::count(host, tree::path(rest)?, Step::Add, request).await,
-            ("POST", "take", _) => tree::count(host, tree::path(rest)?, Step::Take, request).await,
-            ("POST", "login", "") => accounts::login(host, request).await,
-            ("POST", "password", "") => accounts::password(host, request).await,
-            ("GET", "openapi.yaml", "") => {
-                Ok(Response::new(200, "application/yaml", include_str!("../openapi.yaml")))
-            }
-            (
-                _,
-                "tree" | "list" | "sum" | "find" | "add" | "take" | "login" | "password"
-                | "dovecot",
-                _,
-            ) => Ok(Response::problem(
-                405,
-                "that method or path is not offered here: see /v1/openapi.yaml",
-            )),
-            // This is not 404, which means that a path in the tree is absent.
-            _ => Err(Error::invalid("there is no such resource: see /v1/openapi.yaml")),
-        }
     }
 }

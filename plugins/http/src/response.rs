@@ -1,23 +1,32 @@
 //! HTTP responses.
 
-use std::io::Write;
+use http::{
+    HeaderName, HeaderValue, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+};
+use rosterd_plugin::{
+    Node,
+    admin::{Failure, FailureKind},
+    json,
+};
 
-use rosterd_plugin::{Error, ErrorKind, Node, json};
+/// What a route answers. A failure becomes a response too.
+pub type Reply = Result<Response, Failure>;
 
-pub struct Response {
-    status: u16,
-    kind: &'static str,
-    header: Option<(&'static str, String)>,
-    body: String,
-}
+pub struct Response(http::Response<String>);
 
 impl Response {
     pub fn new(status: u16, kind: &'static str, body: impl Into<String>) -> Self {
-        Self { status, kind, header: None, body: body.into() }
+        let Self(mut response) = Self::empty(status);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        *response.body_mut() = body.into();
+        Self(response)
     }
 
     pub fn empty(status: u16) -> Self {
-        Self::new(status, "", "")
+        let mut response = http::Response::default();
+        *response.status_mut() = StatusCode::from_u16(status).expect("a status has three digits");
+        Self(response)
     }
 
     /// A JSON object whose fields are given as JSON.
@@ -35,22 +44,17 @@ impl Response {
         Self::object(status, [("error", quoted(reason))])
     }
 
-    pub fn with(self, name: &'static str, value: String) -> Self {
-        Self { header: Some((name, value)), ..self }
+    /// Adds a header. Its value must not come from the client or the store.
+    pub fn with(mut self, name: HeaderName, value: String) -> Self {
+        let value = value.try_into().expect("the plugin's own header values are plain ASCII");
+        self.0.headers_mut().insert(name, value);
+        self
     }
+}
 
-    pub fn send(&self, head_only: bool, closes: bool, out: &mut Vec<u8>) {
-        let Self { status, kind, header, body } = self;
-        let reason = http::StatusCode::from_u16(*status).ok().and_then(|s| s.canonical_reason());
-        _ = write!(out, "HTTP/1.1 {status} {}\r\n", reason.unwrap_or_default());
-        if !kind.is_empty() {
-            _ = write!(out, "Content-Type: {kind}\r\nContent-Length: {}\r\n", body.len());
-        }
-        if let Some((name, value)) = header {
-            _ = write!(out, "{name}: {value}\r\n");
-        }
-        out.extend(if closes { &b"Connection: close\r\n\r\n"[..] } else { b"\r\n" });
-        out.extend(if head_only { &[] } else { body.as_bytes() });
+impl From<Response> for http::Response<String> {
+    fn from(Response(response): Response) -> Self {
+        response
     }
 }
 
@@ -63,14 +67,21 @@ pub fn array<'a>(texts: impl Iterator<Item = &'a str>) -> String {
     format!("[{}]", texts.map(quoted).collect::<Vec<_>>().join(","))
 }
 
-impl From<Error> for Response {
-    fn from(error: Error) -> Self {
-        let problem = |status| Self::problem(status, &error.to_string());
-        match error.kind() {
-            ErrorKind::Invalid => problem(400),
-            ErrorKind::Denied => problem(403),
-            ErrorKind::Unavailable => problem(503).with("Retry-After", "1".into()),
-            ErrorKind::Unknown => problem(504),
+impl From<Failure> for Response {
+    fn from(failure: Failure) -> Self {
+        let problem = |status| {
+            let mut fields = vec![("error", quoted(&failure.message))];
+            fields.extend(failure.field.as_deref().map(|field| ("field", quoted(field))));
+            Self::object(status, fields)
+        };
+        match failure.kind {
+            FailureKind::Invalid => problem(400),
+            FailureKind::NotLoggedIn => problem(401).with(WWW_AUTHENTICATE, "Bearer".into()),
+            FailureKind::Denied => problem(403),
+            FailureKind::Absent => problem(404),
+            FailureKind::Conflict => problem(409),
+            FailureKind::Unavailable => problem(503).with(RETRY_AFTER, "1".into()),
+            FailureKind::Unknown => problem(504),
         }
     }
 }
