@@ -6,7 +6,7 @@ use rosterd_plugin::{
     events::{self, LoginAttempt, LoginOutcome, Question},
 };
 
-use crate::{Accounts, Decision, report::shortened};
+use crate::{Accounts, login::Decision, report::shortened};
 
 impl Accounts {
     /// The events and the vetoes that these logins go through.

@@ -37,6 +37,15 @@ impl FailureCounts {
         }
     }
 
+    /// Whether every failure has been forgotten.
+    pub fn is_empty(&mut self, bucket: u128, now: Instant) -> bool {
+        self.empty_at.get(bucket).is_none_or(|empty_at| empty_at <= now)
+    }
+
+    pub fn clear(&mut self, bucket: u128) {
+        self.empty_at.remove(bucket);
+    }
+
     pub fn add_failure(&mut self, bucket: u128, limit: Limit, now: Instant) {
         let empty_at = self.empty_at.get(bucket).unwrap_or(now).max(now);
         self.empty_at.insert(bucket, empty_at + limit.interval);

@@ -6,24 +6,38 @@ use hmac::{Hmac, KeyInit, Mac};
 use rosterd_plugin::{Error, Login, Result};
 use sha2::Sha256;
 
+use crate::{bans::network, choice::Candidates};
+
+/// Whom a login is for.
+pub struct Subject<'a> {
+    /// The name as it is stored, which may differ from the one in the login.
+    pub name: &'a [u8],
+    pub identity: &'a str,
+    pub candidates: &'a Candidates<'a>,
+    /// Whether the account's rules allow the login.
+    pub is_allowed: bool,
+}
+
 /// The MACs of one login.
 #[derive(Clone, Copy)]
 pub struct Fingerprint {
     /// The MAC of the user and the stored hash. A new password gives a new one, with no failures.
     pub account: u128,
-    /// The MAC of the account and the password that the client sent.
+    /// The MAC of the account, the other candidates, and the password that the client sent.
     pub password: u128,
     pub address: Option<AddressFingerprint>,
     /// Whether the account's rules allow the login. If they do not, even the right password does
     /// not make the address familiar.
     pub allowed_by_rules: bool,
+    pub has_several_candidates: bool,
 }
 
 /// The MACs that involve the client's address.
 #[derive(Clone, Copy)]
 pub struct AddressFingerprint {
+    pub remote: IpAddr,
     pub alone: u128,
-    /// The MAC of the address and the user, which stays the same under a new password.
+    /// The MAC of the address and the user's identity, which stays the same under a new password.
     pub with_user: u128,
     /// The MAC of the address and the account.
     pub with_account: u128,
@@ -35,6 +49,7 @@ enum Kind {
     Account,
     Address,
     AddressWithUser,
+    Code,
     Password,
 }
 
@@ -48,27 +63,46 @@ impl FingerprintKey {
         Ok(Self(Hmac::new(&key.into())))
     }
 
-    /// `user` is the name as it is stored, which may differ from the one in `login`.
-    pub fn fingerprint(
-        &self,
-        user: &[u8],
-        stored_hash: &[u8],
-        login: &Login,
-        allowed_by_rules: bool,
-    ) -> Fingerprint {
-        let account = self.mac(Kind::Account, &[user, stored_hash]);
-        let password = self.mac(Kind::Password, &[&account.to_le_bytes(), login.password]);
+    pub fn fingerprint(&self, subject: &Subject, login: &Login) -> Fingerprint {
+        let candidates = subject.candidates;
+        let account = self.mac(Kind::Account, [subject.name, candidates.main_hash]);
+        let account_bytes = account.to_le_bytes();
+        let other_hashes = candidates.hashes().skip(1);
+        let password = self
+            .mac(Kind::Password, [&account_bytes, login.password].into_iter().chain(other_hashes));
         let address = login.remote.map(|remote| {
-            let network = network_of(remote).to_le_bytes();
-            let alone = self.mac(Kind::Address, &[&network]);
-            let with_user = self.mac(Kind::AddressWithUser, &[user, &network]);
-            AddressFingerprint { alone, with_user, with_account: account ^ alone }
+            let alone = self.mac(Kind::Address, [&network_of(remote)[..]]);
+            let with_user = self.address_with_user(subject.identity, remote);
+            AddressFingerprint { remote, alone, with_user, with_account: account ^ alone }
         });
-        Fingerprint { account, password, address, allowed_by_rules }
+        Fingerprint {
+            account,
+            password,
+            address,
+            allowed_by_rules: subject.is_allowed,
+            has_several_candidates: !candidates.imported.is_empty(),
+        }
+    }
+
+    /// The fingerprint of a guess at a second factor's code. It has no address, so all guesses share
+    /// one allowance. Whoever has the password could otherwise get another with each address.
+    pub fn of_code(&self, user: &str, stored_key: &[u8]) -> Fingerprint {
+        Fingerprint {
+            account: self.mac(Kind::Code, [user.as_bytes(), stored_key]),
+            password: 0,
+            address: None,
+            allowed_by_rules: false,
+            has_several_candidates: false,
+        }
+    }
+
+    /// See [`AddressFingerprint::with_user`].
+    pub fn address_with_user(&self, identity: &str, remote: IpAddr) -> u128 {
+        self.mac(Kind::AddressWithUser, [identity.as_bytes(), &network_of(remote)])
     }
 
     /// The first 128 bits of the MAC of `parts`, each preceded by its length.
-    fn mac(&self, kind: Kind, parts: &[&[u8]]) -> u128 {
+    fn mac<'a>(&self, kind: Kind, parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
         let mut mac = self.0.clone().chain_update([kind as u8]);
         for part in parts {
             mac.update(&(part.len() as u32).to_le_bytes());
@@ -80,10 +114,10 @@ impl FingerprintKey {
     }
 }
 
-/// An IPv4 address, or the /64 of an IPv6 address: whoever has one address there has them all.
-fn network_of(remote: IpAddr) -> u128 {
-    match remote.to_canonical() {
-        IpAddr::V4(address) => u128::from(address.to_bits()),
-        IpAddr::V6(address) => address.to_bits() | u128::from(u64::MAX),
+/// The bytes that stand for a client's network.
+fn network_of(remote: IpAddr) -> [u8; 16] {
+    match network::of_client(remote).addr() {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
     }
 }

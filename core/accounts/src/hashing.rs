@@ -19,20 +19,23 @@ use tokio::sync::oneshot::{self, error::RecvError};
 
 use crate::{
     fingerprint::Fingerprint,
-    history::{CheckResult, LoginHistory, ProvisionalFailure},
+    memory::{CheckResult, LoginMemory, ProvisionalFailure},
 };
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Whether a password is right. Every login that sent this password waits on a clone.
-type SharedCheck = Shared<oneshot::Receiver<Result<bool, CannotHash>>>;
+/// The position of the hash that a password matches, if there is one.
+type Position = Result<Option<usize>, CannotHash>;
+
+/// Every login that sent the same password waits on a clone.
+type SharedCheck = Shared<oneshot::Receiver<Position>>;
 
 pub struct Hashing {
     /// The stage is not made until it is needed, since counting the cores reads files.
     stage: LazyLock<Stage<Job>>,
     state: Arc<Mutex<State>>,
     store: Store,
-    history: Arc<LoginHistory>,
+    memory: Arc<LoginMemory>,
     events: Events,
 }
 
@@ -52,10 +55,10 @@ pub struct Upgrade {
 }
 
 impl Hashing {
-    pub fn new(store: &Store, history: Arc<LoginHistory>, events: Events) -> Self {
+    pub fn new(store: &Store, memory: Arc<LoginMemory>, events: Events) -> Self {
         // With a history, an upgrade would keep the weak hash that it is there to get rid of.
         let store = store.with_actor(Actor::NOBODY);
-        Self { stage: LazyLock::new(new_stage), state: Arc::default(), store, history, events }
+        Self { stage: LazyLock::new(new_stage), state: Arc::default(), store, memory, events }
     }
 
     pub fn start_thread(&self) -> std::io::Result<()> {
@@ -70,30 +73,31 @@ impl Hashing {
         hashed.await.map_err(job_was_dropped)?.map_err(Error::unavailable)
     }
 
-    /// Whether the password matches `hash`. With no hash the answer is no, but it takes as long.
+    /// The position of the first of `hashes` that the password matches. With no hash there is none, but
+    /// it takes as long. `upgrade` is for the first position.
     pub async fn verify(
         &self,
         login: Fingerprint,
-        hash: Option<Hash>,
+        hashes: Vec<Option<Hash>>,
         password: &[u8],
         upgrade: Option<Upgrade>,
-    ) -> Result<bool> {
+    ) -> Result<Option<usize>> {
         // An upgrade costs a second hash, so it is left to a login that finds the queue empty.
         let upgrade = if self.load().queued == 0 { upgrade } else { None };
-        let check =
-            self.start_or_join_check(login, hash.map(Arc::new), password.to_vec(), upgrade)?;
-        let is_right = check.await.map_err(job_was_dropped)?.map_err(Error::unavailable)?;
-        if is_right {
+        let hashes = hashes.into_iter().map(|hash| hash.map(Arc::new)).collect();
+        let check = self.start_or_join_check(login, hashes, password.to_vec(), upgrade)?;
+        let position = check.await.map_err(job_was_dropped)?.map_err(Error::unavailable)?;
+        if position.is_some() {
             // A login that joined another's check has not yet made its own address familiar.
-            _ = self.history.recognize(&login, Instant::now());
+            _ = self.memory.recognize(&login, Instant::now());
         }
-        Ok(is_right)
+        Ok(position)
     }
 
     fn start_or_join_check(
         &self,
         login: Fingerprint,
-        hash: Option<Arc<Hash>>,
+        hashes: Vec<Option<Arc<Hash>>>,
         password: Vec<u8>,
         upgrade: Option<Upgrade>,
     ) -> Result<SharedCheck> {
@@ -101,9 +105,10 @@ impl Hashing {
         if let Some(check) = state.checks.get(&login.password) {
             return Ok(check.clone());
         }
-        let unfinished = UnfinishedCheck::begin(Arc::clone(&self.history), login)?;
-        if hash.is_some() {
-            state.decoy.clone_from(&hash);
+        let unfinished = UnfinishedCheck::begin(Arc::clone(&self.memory), login)?;
+        let main_hash = hashes.first().cloned().flatten();
+        if main_hash.is_some() {
+            state.decoy.clone_from(&main_hash);
         }
         let decoy = state.decoy.clone();
         let shared_state = Arc::clone(&self.state);
@@ -111,18 +116,19 @@ impl Hashing {
         let events = self.events.clone();
         let (reply, check) = oneshot::channel();
         self.submit(move || {
-            let is_right = match &hash {
-                Some(hash) => hash.verify(&password),
-                None => check_against_decoy(decoy.as_deref(), &password),
+            let position = if hashes.iter().any(Option::is_some) {
+                first_match(&hashes, &password)
+            } else {
+                check_against_decoy(decoy.as_deref(), &password)
             };
-            // The history learns the result first, so that a login which comes now either joins
-            // this check or finds its success remembered.
-            unfinished.finish(is_right);
+            // The memory learns the result first, so that a login which comes now either joins
+            // this check or finds its result remembered.
+            unfinished.finish(position);
             shared_state.lock().checks.remove(&login.password);
-            _ = reply.send(is_right);
-            if is_right == Ok(true)
+            _ = reply.send(position);
+            if position == Ok(Some(0))
                 && let Some(upgrade) = upgrade
-                && hash.is_some_and(|hash| hash.should_upgrade(&password))
+                && main_hash.is_some_and(|hash| hash.should_upgrade(&password))
             {
                 upgrade.queue(&store, &events, &password);
             }
@@ -159,25 +165,25 @@ impl Upgrade {
     }
 }
 
-/// Reports a check's result to the history when it is dropped. That also covers a job that never
+/// Reports a check's result to the memory when it is dropped. That also covers a job that never
 /// runs because the queue is full.
 struct UnfinishedCheck {
-    history: Arc<LoginHistory>,
+    memory: Arc<LoginMemory>,
     login: Fingerprint,
     provisional: ProvisionalFailure,
     result: CheckResult,
 }
 
 impl UnfinishedCheck {
-    fn begin(history: Arc<LoginHistory>, login: Fingerprint) -> Result<Self> {
-        let provisional = history.begin_check(&login, Instant::now())?;
-        Ok(Self { history, login, provisional, result: CheckResult::NotChecked })
+    fn begin(memory: Arc<LoginMemory>, login: Fingerprint) -> Result<Self> {
+        let provisional = memory.begin_check(&login, Instant::now())?;
+        Ok(Self { memory, login, provisional, result: CheckResult::NotChecked })
     }
 
-    fn finish(mut self, is_right: Result<bool, CannotHash>) {
-        self.result = match is_right {
-            Ok(true) => CheckResult::Right,
-            Ok(false) => CheckResult::Wrong,
+    fn finish(mut self, position: Position) {
+        self.result = match position {
+            Ok(Some(position)) => CheckResult::Right(position),
+            Ok(None) => CheckResult::Wrong,
             Err(CannotHash) => CheckResult::NotChecked,
         };
     }
@@ -185,7 +191,7 @@ impl UnfinishedCheck {
 
 impl Drop for UnfinishedCheck {
     fn drop(&mut self) {
-        self.history.finish_check(&self.login, self.provisional, self.result, Instant::now());
+        self.memory.finish_check(&self.login, self.provisional, self.result, Instant::now());
     }
 }
 
@@ -221,11 +227,22 @@ fn job_was_dropped(_: RecvError) -> Error {
     Error::unavailable("the password could not be checked; the log says why")
 }
 
+fn first_match(hashes: &[Option<Arc<Hash>>], password: &[u8]) -> Position {
+    for (position, hash) in hashes.iter().enumerate() {
+        if let Some(hash) = hash
+            && hash.verify(password)?
+        {
+            return Ok(Some(position));
+        }
+    }
+    Ok(None)
+}
+
 /// Does as much work as a real check, and says that the password is wrong.
-fn check_against_decoy(decoy: Option<&Hash>, password: &[u8]) -> Result<bool, CannotHash> {
+fn check_against_decoy(decoy: Option<&Hash>, password: &[u8]) -> Position {
     match decoy {
         Some(decoy) => _ = black_box(decoy.verify(password))?,
         None => _ = black_box(rosterd_password::hash(password))?,
     }
-    Ok(false)
+    Ok(None)
 }

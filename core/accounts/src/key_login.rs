@@ -6,7 +6,12 @@ use rosterd_check::parse_public_key;
 use rosterd_plugin::{Key, Login, Node, Result, fields::PUBLIC_KEYS};
 use rosterd_store::Freshness;
 
-use crate::{Accepted, Accounts, Credentials, Decision, rules::Refusal};
+use crate::{
+    Accounts,
+    login::{Accepted, Credentials, Decision},
+    owners,
+    rules::Refusal,
+};
 
 impl Accounts {
     /// Whether the user's `publickeys` has `key`, which is in SSH's wire format.
@@ -36,20 +41,29 @@ impl Accounts {
         login: &Login<'_>,
         key: Option<&[u8]>,
     ) -> Result<Option<String>> {
-        let (known_user, decision) = match self.credentials(login.user, Some(login.into())).await {
-            Ok((Some(user), credentials))
-                if !matches!(credentials.refusal, Some(Refusal::UnknownUser)) =>
-            {
+        let (known_user, decision) = self.decide_without_password(login, key).await;
+        let accepted = self.conclude(login, known_user.as_ref(), decision)?;
+        let Some(accepted) = accepted else { return Ok(None) };
+        self.note_login(login, &accepted);
+        Ok(Some(accepted.user.name().to_owned()))
+    }
+
+    /// Decides by the rules, the vetoes and `key`, if there is one. It gives the user if they exist.
+    pub(crate) async fn decide_without_password(
+        &self,
+        login: &Login<'_>,
+        key: Option<&[u8]>,
+    ) -> (Option<Key>, Result<Decision>) {
+        match self.credentials(login.user, Some(login.into())).await {
+            Ok((Some(user), credentials)) if credentials.is_of_known_user() => {
                 let decision = self.decide_by_key(login, &user, credentials, key).await;
                 (Some(user), decision)
             }
-            Ok(_) => (None, Ok(Decision::Refused(Refusal::UnknownUser))),
+            Ok((_, Credentials { refusal, .. })) => {
+                (None, Ok(Decision::Refused(refusal.unwrap_or(Refusal::UnknownUser))))
+            }
             Err(error) => (None, Err(error)),
-        };
-        let accepted = self.conclude(login, known_user.as_ref(), decision)?;
-        let Some(Accepted { user, last_login, .. }) = accepted else { return Ok(None) };
-        self.last_logins.note(&user, last_login);
-        Ok(Some(user.name().to_owned()))
+        }
     }
 
     async fn decide_by_key(
@@ -59,7 +73,8 @@ impl Accounts {
         credentials: Credentials,
         key: Option<&[u8]>,
     ) -> Result<Decision> {
-        let Credentials { stored_hash, refusal, last_login } = credentials;
+        let Credentials { account, stored_hash, refusal } = credentials;
+        self.check_automatic_ban(owners::identity(user, &account), login.remote).await?;
         let veto = self.ask_vetoes(login, Some(user)).await?;
         if let Some(refusal) = refusal.or(veto.map(Refusal::Veto)) {
             return Ok(Decision::Refused(refusal));
@@ -70,6 +85,12 @@ impl Accounts {
             return Ok(Decision::Refused(Refusal::UnknownKey));
         }
         let user = user.clone();
-        Ok(Decision::Accepted(Accepted { user, stored_hash, was_remembered: false, last_login }))
+        Ok(Decision::Accepted(Accepted {
+            user,
+            account,
+            stored_hash,
+            app_password: None,
+            was_remembered: false,
+        }))
     }
 }

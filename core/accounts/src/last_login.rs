@@ -1,4 +1,4 @@
-//! Keeping `last_login`. A login only leaves a note, and a thread of its own writes the notes.
+//! Keeping `last_login`, and the last use of each app password and token. A login only leaves a note, and a thread of its own writes the notes.
 
 use std::{
     sync::{
@@ -11,14 +11,14 @@ use std::{
 use foldhash::HashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rosterd_plugin::{Key, Node, Result, Write};
+use rosterd_plugin::{Key, Node, Path, Result, Write};
 use rosterd_stage::{Limits, Stage};
 use rosterd_store::{Actor, Store};
 
 use crate::USERS;
 
 pub const FIELD: &str = "last_login";
-/// The field is written at most once in this many seconds for each user.
+/// Each field is written at most once in this many seconds.
 const PRECISION: i64 = 3600;
 /// Notes are gathered for this long, so that many share a commit.
 const GATHER: Duration = Duration::from_millis(250);
@@ -41,6 +41,7 @@ pub enum LastLogin {
 }
 
 struct Note {
+    user: Key,
     time: i64,
     /// What the field held. If another server has written it since, that stands.
     old: Option<Node>,
@@ -55,7 +56,7 @@ struct Notes {
     store: Store,
     setting: LastLogin,
     is_off: AtomicBool,
-    by_user: Mutex<HashMap<Key, Note>>,
+    by_field: Mutex<HashMap<Path, Note>>,
 }
 
 impl LastLogins {
@@ -64,7 +65,7 @@ impl LastLogins {
             store: store.with_actor(Actor::NOBODY),
             setting,
             is_off: AtomicBool::new(setting == LastLogin::Never),
-            by_user: Mutex::default(),
+            by_field: Mutex::default(),
         });
         let stage_notes = Arc::clone(&notes);
         let stage = Stage::new("last login", LIMITS, move |_: Vec<()>| {
@@ -76,24 +77,26 @@ impl LastLogins {
         Self { notes, stage }
     }
 
-    /// Notes an accepted login. `stored` is the user's field as the login read it.
-    pub fn note(&self, user: &Key, stored: Option<Node>) {
+    /// Notes that the field which `names` lead to is to hold the time now. `account` is the user's record
+    /// as the login read it.
+    pub fn note(&self, user: &Key, account: &Node, names: &[&str]) {
         if self.notes.is_off.load(Ordering::Relaxed) {
             return;
         }
         let time = Timestamp::now().as_second();
-        let last =
-            stored.as_ref().and_then(|stored| rosterd_check::parse_date(stored.text()?).ok());
+        let stored = account.get(names);
+        let last = stored.and_then(|stored| rosterd_check::parse_date(stored.text()?).ok());
         if last.is_some_and(|last| (time - last.as_second()).abs() < PRECISION) {
             return;
         }
-        let mut by_user = self.notes.by_user.lock();
-        let is_first = by_user.is_empty();
-        if by_user.len() < MAX_NOTES && !by_user.contains_key(user) {
-            by_user.insert(user.clone(), Note { time, old: stored });
+        let Ok(field) = Path::new([USERS, user.name()].iter().chain(names)) else { return };
+        let mut by_field = self.notes.by_field.lock();
+        let is_first = by_field.is_empty();
+        if by_field.len() < MAX_NOTES && !by_field.contains_key(&field) {
+            by_field.insert(field, Note { user: user.clone(), time, old: stored.cloned() });
         }
         if is_first && self.stage.submit((), 1).is_err() {
-            by_user.clear();
+            by_field.clear();
         }
     }
 
@@ -105,14 +108,13 @@ impl LastLogins {
 
 impl Notes {
     fn write(&self) -> Result<()> {
-        let notes = std::mem::take(&mut *self.by_user.lock());
+        let notes = std::mem::take(&mut *self.by_field.lock());
         if self.setting == LastLogin::UnlessInFile && self.store.rewrites_store(USERS)? {
             self.is_off.store(true, Ordering::Relaxed);
             return Ok(());
         }
         let mut writes = Vec::new();
-        for (user, Note { time, old }) in notes {
-            let field = user.path().child(FIELD)?;
+        for (field, Note { user, time, old }) in notes {
             let condition = match old {
                 Some(old) => Write::new().if_node(field.clone(), old),
                 // A user who was deleted meanwhile must not come back.

@@ -12,6 +12,8 @@ use crate::rules::Refusal;
 
 /// In an outage every login is deferred, so only one is logged in this time.
 const DEFERRAL_LOG_INTERVAL: Duration = Duration::from_secs(1);
+/// The most lines in a second for refusals that cost no hash, which no throttle limits.
+const CHEAP_REFUSALS_LOGGED: u32 = 50;
 /// How many bytes of a client's own text go into the log.
 const LOGGED_BYTES: usize = 128;
 
@@ -22,6 +24,8 @@ pub struct LoginReport {
     refused: AtomicU64,
     deferred: AtomicU64,
     last_deferral_logged: Mutex<Option<Instant>>,
+    /// When the current second began, and how many cheap refusals it has had.
+    cheap_refusals: Mutex<Option<(Instant, u32)>>,
 }
 
 impl LoginReport {
@@ -31,8 +35,21 @@ impl LoginReport {
     }
 
     pub fn refused(&self, login: &Login, refusal: &Refusal) {
-        log::warn!("login failed: {}: {refusal}", describe(login));
+        let is_cheap =
+            matches!(refusal, Refusal::Banned(_) | Refusal::Repeated(_) | Refusal::UnknownToken);
+        if !is_cheap || self.count_cheap_refusal() <= CHEAP_REFUSALS_LOGGED {
+            log::warn!("login failed: {}: {refusal}", describe(login));
+        }
         self.refused.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Gives how many there have been in this second.
+    fn count_cheap_refusal(&self) -> u32 {
+        let mut current = self.cheap_refusals.lock();
+        current.take_if(|(began, _)| began.elapsed() >= Duration::from_secs(1));
+        let (_, count) = current.get_or_insert_with(|| (Instant::now(), 0));
+        *count += 1;
+        *count
     }
 
     /// Notes a login that was told to try later.

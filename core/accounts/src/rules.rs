@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 use rosterd_check::{parse_date, parse_network};
 use rosterd_password::HashError;
@@ -33,6 +34,18 @@ pub enum Refusal {
     UnknownUser,
     #[error("wrong password")]
     WrongPassword,
+    #[error("{0}, as before")]
+    Repeated(Box<Refusal>),
+    #[error("wrong app password; the user has a second factor")]
+    SecondFactor,
+    #[error("an app password does not work for this")]
+    NotMainPassword,
+    #[error("wrong or used code")]
+    WrongCode,
+    #[error("unknown token")]
+    UnknownToken,
+    #[error("{0} is banned")]
+    Banned(IpNet),
     #[error("unknown key")]
     UnknownKey,
     #[error("{0}")]
@@ -90,7 +103,7 @@ impl LoginFields {
 }
 
 /// Whether a field's content lets a login in.
-fn lets_in(role: LoginRole, content: &Node, origin: Option<Origin>) -> Result<bool> {
+pub fn lets_in(role: LoginRole, content: &Node, origin: Option<Origin>) -> Result<bool> {
     match role {
         LoginRole::Disabled => Ok(!parse_flag(text(content)?.as_bytes())?),
         LoginRole::Expires => Ok(Timestamp::now() < parse_date(text(content)?)?),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rosterd_accounts::{HTTP, WEB, actor_of};
 use rosterd_plugin::{
     Error, Key, Node,
     admin::{Caller, Credential, Failure, FailureKind},
@@ -17,6 +18,8 @@ pub struct Call<'a> {
     pub caller: Caller,
     /// None for the listener itself.
     pub user: Option<Key>,
+    /// What the user has logged in to.
+    pub service: String,
     /// None for an operator and for the listener, who reach the whole tree.
     pub reach: Option<Reach>,
     /// What an operator or the listener may do. For anyone else it says only whether they may write.
@@ -33,13 +36,7 @@ pub fn absent(key: &Key) -> Failure {
     Failure::new(FailureKind::Absent, format!("{key} does not exist"))
 }
 
-/// What the history calls a user who comes through an entry of the configuration.
-pub fn actor_name(admin: &Administration, user: &Key, caller: &Caller) -> String {
-    let at = caller.remote.map(|remote| format!(" at {remote}")).unwrap_or_default();
-    format!("{}{at} through {}", user.name(), admin.store.actor().name().unwrap_or_default())
-}
-
-/// The user whom [`actor_name`] has named; none if a command or a listener made the change.
+/// The user whom [`actor_of`] has named; none if a command or a listener made the change.
 pub fn user_in_actor_name(actor: &str) -> Option<Key> {
     let (person, _) = actor.rsplit_once(" through ")?;
     let name = person.rsplit_once(" at ").map_or(person, |(name, _)| name);
@@ -49,27 +46,47 @@ pub fn user_in_actor_name(actor: &str) -> Option<Key> {
 impl<'a> Call<'a> {
     /// Checks the caller's credential.
     pub async fn new(admin: &'a Administration, caller: Caller) -> Answer<Self> {
-        match &caller.credential {
-            Credential::Listener => Ok(Self::of_listener(admin, caller)),
-            Credential::None
-            | Credential::Token(_)
-            | Credential::Session(_)
-            | Credential::Bound(_) => Err(not_logged_in()),
-        }
+        let accounts = &admin.accounts;
+        let remote = caller.remote;
+        let (user, service, may_write) = match &caller.credential {
+            Credential::Listener => return Ok(Self::of_listener(admin, caller)),
+            Credential::None => return Err(not_logged_in()),
+            Credential::Token(token) => {
+                (accounts.login_with_token(token, remote).await?, HTTP.into(), true)
+            }
+            Credential::Session(secret) => {
+                (accounts.resume_session(secret, remote).await?, WEB.into(), true)
+            }
+            Credential::Bound(proof) => {
+                let bound =
+                    accounts.resume_bound(proof, remote).await?.ok_or_else(not_logged_in)?;
+                (Some(bound.user), bound.service, !bound.has_used_app_password)
+            }
+        };
+        Self::of_user(admin, caller, user.ok_or_else(not_logged_in)?, service, may_write).await
     }
 
     fn of_listener(admin: &'a Administration, caller: Caller) -> Self {
         let listener = admin.store.actor().name().unwrap_or_default();
         let from = caller.remote.map(|remote| format!(" from {remote}")).unwrap_or_default();
         let unchecked = admin.store.with_actor(Actor::client(&format!("{listener}{from}")));
-        Self { admin, caller, user: None, reach: None, access: admin.access, unchecked }
+        Self {
+            admin,
+            caller,
+            user: None,
+            service: String::new(),
+            reach: None,
+            access: admin.access,
+            unchecked,
+        }
     }
 
     /// For a user whose credential holds. `may_write` is false for one that opens only reads.
-    pub async fn of_user(
+    async fn of_user(
         admin: &'a Administration,
         caller: Caller,
         user: Key,
+        service: String,
         may_write: bool,
     ) -> Answer<Self> {
         let reach = Reach::of(admin, &user).await?;
@@ -78,8 +95,8 @@ impl<'a> Call<'a> {
             secrets: admin.access.secrets && may_write,
             grants: true,
         };
-        let unchecked = admin.store.with_actor(Actor::client(&actor_name(admin, &user, &caller)));
-        Ok(Self { admin, caller, user: Some(user), reach, access, unchecked })
+        let unchecked = admin.store.with_actor(actor_of(&user, caller.remote, admin.store.actor()));
+        Ok(Self { admin, caller, user: Some(user), service, reach, access, unchecked })
     }
 
     /// Makes all the writes from here on one change in the history.
@@ -87,6 +104,14 @@ impl<'a> Call<'a> {
     pub fn as_one_change(self) -> Self {
         let unchecked = self.unchecked.with_actor(self.unchecked.actor().for_operation());
         Self { unchecked, ..self }
+    }
+
+    /// The secret of the caller's session, if they have come by one.
+    pub fn session(&self) -> Option<&str> {
+        match &self.caller.credential {
+            Credential::Session(secret) => Some(secret),
+            _ => None,
+        }
     }
 
     pub fn role(&self) -> Role {

@@ -44,6 +44,7 @@ fn open(out: Option<&mut *mut Rosterd>, config: impl FnOnce() -> Result<Config>)
             store.with_actor(Actor::client(&format!("{} through the C library", unix_user())));
         store.follow()?;
         let accounts = Accounts::new(store.clone(), config.last_login())?;
+        accounts.set_proxies(config.proxies());
         *out = Box::into_raw(Box::new(Rosterd { accounts, store }));
         Ok(true)
     })

@@ -5,6 +5,7 @@
 //! field, since that could be a password that was typed into the wrong place.
 
 mod alias_size;
+pub mod credentials;
 mod data;
 mod declarations;
 mod folders;

@@ -9,8 +9,8 @@ use rosterd_plugin::{
 };
 
 use crate::{
-    alias_size, declarations::login_rule_named, folders, is_declarations, lookalike::lookalike,
-    values, with_declarations,
+    alias_size, credentials, declarations::login_rule_named, folders, is_declarations,
+    lookalike::lookalike, values, with_declarations,
 };
 
 /// A value that does not fit its field, or a name that is most likely a slip.
@@ -154,6 +154,9 @@ impl<'a> Walk<'a> {
     /// What is wrong with a node itself, whatever its children are.
     fn reason(&self, parent: Place, name: &str, is_new: bool, node: &Node) -> Option<String> {
         if let Some(reason) = folders::in_rights(&self.names, node) {
+            return Some(reason);
+        }
+        if let Some(reason) = credentials::problem(&self.names, node) {
             return Some(reason);
         }
         let place = parent.child(name);

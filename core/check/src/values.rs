@@ -16,8 +16,16 @@ pub fn parse_network(text: &str) -> Result<IpNet> {
     if let Ok(address) = text.parse::<IpAddr>() {
         return Ok(address.to_canonical().into());
     }
-    text.parse()
-        .map_err(|_| Error::invalid("expected an IP address or a network such as 10.0.0.0/8"))
+    let network: IpNet = text
+        .parse()
+        .map_err(|_| Error::invalid("expected an IP address or a network such as 10.0.0.0/8"))?;
+    // Clients' addresses are compared as IPv4, so `::ffff:10.0.0.0/104` must become `10.0.0.0/8`.
+    if let (IpNet::V6(_), address @ IpAddr::V4(_)) = (network, network.addr().to_canonical())
+        && let Some(prefix_length) = network.prefix_len().checked_sub(96)
+    {
+        return Ok(IpNet::new_assert(address, prefix_length));
+    }
+    Ok(network)
 }
 
 /// Checks a field's value, or one item of its list. The error gives the form that would work.

@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::{Args, Parser, Subcommand, ValueHint};
 use rosterd_plugin::{Path, Pattern};
 
-use crate::{alias, apply, domain, fields, history, import, user_list};
+use crate::{alias, apply, ban, domain, fields, history, import, user_credentials, user_list};
 
 /// The account and settings store for FTP and mail servers.
 #[derive(Parser)]
@@ -85,6 +85,12 @@ pub enum Command {
         after_help = "Examples:\n  rosterd alias add sales@example.org john@example.org mary@example.org\n  rosterd alias list --to john@example.org"
     )]
     Alias(alias::Command),
+    /// Ban an address or a network on every server, lift a ban, and list them
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  rosterd ban add 198.51.100.0/24 --for 1h\n  rosterd ban list\n  rosterd ban del 198.51.100.0/24"
+    )]
+    Ban(ban::Command),
     /// List the FTP and SFTP sessions on every server
     #[command(after_help = "Example:\n  rosterd who --json")]
     Who {
@@ -305,6 +311,20 @@ pub enum User {
         after_help = "Examples:\n  rosterd user list --domain example.org\n  rosterd user list --over-quota 90% --json\n  rosterd user list --group staff --idle 1y"
     )]
     List(user_list::Options),
+    /// Make, list and remove passwords for a user's devices
+    #[command(
+        subcommand,
+        after_help = "Example:\n  rosterd user app-password add amy@example.org phone --service imap --service smtp"
+    )]
+    AppPassword(user_credentials::AppPassword),
+    /// Turn a user's second factor on or off
+    #[command(subcommand)]
+    Totp(user_credentials::Totp),
+    /// Make, list and remove bearer tokens that act as a user in the REST API
+    #[command(subcommand)]
+    Token(user_credentials::Token),
+    /// Print a link with which a user sets their password, once and within 72 hours
+    Invite { name: String },
 }
 
 #[derive(Args)]

@@ -5,7 +5,10 @@ use std::{
     process::ExitCode,
 };
 
-use rosterd_plugin::{Error, ErrorKind, Path};
+use rosterd_plugin::{
+    Error, ErrorKind, Path,
+    admin::{Failure, FailureKind},
+};
 
 /// Standard output.
 pub type Out = BufWriter<StdoutLock<'static>>;
@@ -28,6 +31,19 @@ pub fn absent(path: &Path) -> Stop {
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Failed(error)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        let kind = match failure.kind {
+            FailureKind::Absent | FailureKind::Conflict => return Self::No(failure.message),
+            FailureKind::Invalid => ErrorKind::Invalid,
+            FailureKind::Denied | FailureKind::NotLoggedIn => ErrorKind::Denied,
+            FailureKind::Unavailable => ErrorKind::Unavailable,
+            FailureKind::Unknown => ErrorKind::Unknown,
+        };
+        Self::Failed(Error::new(kind, failure))
     }
 }
 

@@ -4,6 +4,7 @@ mod alias;
 mod allocator;
 mod apply;
 mod args;
+mod ban;
 mod batches;
 mod built_in;
 mod change;
@@ -24,6 +25,7 @@ mod read;
 mod reader_options;
 mod status;
 mod user;
+mod user_credentials;
 mod user_list;
 mod who;
 mod yaml;
@@ -113,7 +115,7 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
             let create =
                 if matches!(user, args::User::Add(_)) { Create::IfMissing } else { Create::Never };
             with_store(open_to_write(create)?, prunes_history, async |store| {
-                user::run(user, store, out).await
+                user::run(user, &config, store, out).await
             })
         }
         Command::Domain(command) => {
@@ -124,6 +126,11 @@ fn run(cli: Cli, out: &mut Out) -> Ended {
         Command::Alias(command) => {
             with_store(open_to_write(command.create())?, prunes_history, async |store| {
                 alias::run(command, &config, store, out).await
+            })
+        }
+        Command::Ban(command) => {
+            with_store(open_to_write(Create::Never)?, prunes_history, async |store| {
+                ban::run(command, store, out).await
             })
         }
         Command::Who { json } => with_store(open(Create::Never)?, false, async |store| {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::exit::{Ended, Out, Stop};
 
-const TABLES: [(&str, &[&str]); 4] = [
+const TABLES: [(&str, &[&str]); 5] = [
     (
         "mounts",
         &[
@@ -24,6 +24,7 @@ const TABLES: [(&str, &[&str]); 4] = [
     ("stages", &["stage", "mount", "queued", "delay_seconds", "threads", "done", "refused"]),
     ("listeners", &["plugin", "listen", "connections"]),
     ("logins", &["outcome", "count"]),
+    ("bans", &["kind", "count", "turned_away"]),
 ];
 
 /// These are printed only if they have a row.

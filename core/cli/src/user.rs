@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use rosterd_accounts::{Accounts, LastLogin, names};
+use rosterd_host::Config;
 use rosterd_plugin::{Error, Key, Outcome, UserChange, Write};
 use rosterd_store::Store;
 
@@ -11,20 +12,26 @@ use crate::{
     change::read_stdin,
     domain,
     exit::{Ended, Out, Stop},
-    user_list,
+    user_credentials, user_list,
 };
 
 const USERS: &str = "users";
 
-pub async fn run(command: User, store: &Store, out: &mut Out) -> Ended {
+pub async fn run(command: User, config: &Config, store: &Store, out: &mut Out) -> Ended {
     // An operator who tries a password is not the user logging in.
     let accounts = Accounts::new(store.clone(), LastLogin::Never)?;
-    let ended = apply(command, store, &accounts, out).await;
+    let ended = apply(command, config, store, &accounts, out).await;
     accounts.close();
     ended
 }
 
-async fn apply(command: User, store: &Store, accounts: &Accounts, out: &mut Out) -> Ended {
+async fn apply(
+    command: User,
+    config: &Config,
+    store: &Store,
+    accounts: &Accounts,
+    out: &mut Out,
+) -> Ended {
     let change = async |name: &str, change: UserChange<'_>| {
         if accounts.change_user(store, name, change).await? {
             Ok(())
@@ -69,6 +76,12 @@ async fn apply(command: User, store: &Store, accounts: &Accounts, out: &mut Out)
             crate::read::print(&profile, false, out)
         }
         User::List(options) => user_list::run(options, store, accounts, out).await,
+        User::AppPassword(command) => {
+            user_credentials::app_password(command, store, accounts, out).await
+        }
+        User::Totp(command) => user_credentials::totp(command, store, accounts, out).await,
+        User::Token(command) => user_credentials::token(command, store, accounts, out).await,
+        User::Invite { name } => user_credentials::invite(name, config, store, accounts, out).await,
     }
 }
 

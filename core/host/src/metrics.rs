@@ -8,7 +8,7 @@ use serde_json::Value;
 type Metric = [&'static str; 4];
 
 /// Each section of the status, with its labels and metrics.
-const METRICS: [(&str, &[&str], &[Metric]); 8] = [
+const METRICS: [(&str, &[&str], &[Metric]); 9] = [
     (
         "mounts",
         &["mount"],
@@ -58,6 +58,19 @@ const METRICS: [(&str, &[&str], &[Metric]); 8] = [
         &[["connections", "connections", "gauge", "The clients that are connected."]],
     ),
     ("logins", &["outcome"], &[["count", "logins_total", "counter", "The logins, by outcome."]]),
+    (
+        "bans",
+        &["kind"],
+        &[
+            ["count", "bans", "gauge", "The bans that hold now."],
+            [
+                "turned_away",
+                "bans_turned_away_total",
+                "counter",
+                "The logins that bans turned away.",
+            ],
+        ],
+    ),
     (
         "events",
         &["plugin", "event"],

@@ -166,6 +166,7 @@ impl Running {
     ) -> Result<Self> {
         let store = stores::open_for_server(&config, &plugins.with_folders_of(&config), &state)?;
         let accounts = Accounts::new(store.clone(), config.last_login())?;
+        accounts.set_proxies(config.proxies());
         accounts.start_thread()?;
         Ok(Self {
             file_log: FileLog::start(&config, &store)?,
@@ -299,6 +300,7 @@ impl Running {
             self.begin(self.start_features(&config)?, sockets).await?;
         }
         self.for_admins.change_to(&config)?;
+        self.accounts.set_proxies(config.proxies());
         self.config = config;
         Ok(())
     }

@@ -70,6 +70,7 @@ pub fn gather(running: &Running) -> Value {
         "mounts": mounts,
         "listeners": Vec::from_iter(listeners),
         "logins": Vec::from_iter(logins),
+        "bans": running.accounts.ban_counts(),
         "events": events,
         "vetoes": vetoes,
         "jobs": jobs(running),

@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
+use rosterd_check::credentials::MAX_LABEL;
 use rosterd_plugin::{
     Children, Error, Key, Node, Result,
-    fields::{Right, Schema},
+    fields::{APP_PASSWORDS, Right, Schema},
     limits,
 };
 
@@ -78,7 +79,7 @@ impl<'a> RecordBuilder<'a> {
 
     /// Whether it has been given a password that logins can use.
     pub fn has_password(&self) -> bool {
-        self.fields.get(["password"]).is_some()
+        self.stored_password().is_some()
     }
 
     /// Whether it has been disabled.
@@ -94,6 +95,27 @@ impl<'a> RecordBuilder<'a> {
     /// Sets a field that Dovecot's userdb is given as it is.
     pub fn set_userdb(&mut self, name: &str, value: &str) {
         self.set_below(["userdb", name], value.into());
+    }
+
+    /// The main password's hash, if it has one that logins can use.
+    pub fn stored_password(&self) -> Option<&Node> {
+        self.fields.get(["password"])
+    }
+
+    /// Adds an app password. A label that cannot be a name, or is taken, is changed.
+    pub fn add_app_password(&mut self, label: &str, content: Node) {
+        let label: String =
+            label.trim().replace(char::is_control, " ").chars().take(MAX_LABEL - 8).collect();
+        let has_letters = !label.bytes().all(|byte| byte.is_ascii_digit());
+        let label = if has_letters { label } else { format!("imported {label}").trim().into() };
+        let mut free_label = label.clone();
+        for number in 2.. {
+            if self.fields.get([APP_PASSWORDS, &free_label]).is_none() {
+                break;
+            }
+            free_label = format!("{label} ({number})");
+        }
+        self.set_below([APP_PASSWORDS, &free_label], content);
     }
 
     fn set_below<'n>(&mut self, names: impl IntoIterator<Item = &'n str>, value: Node) {

@@ -32,7 +32,7 @@ mod values;
 
 use std::io::BufRead;
 
-pub use builder::RecordBuilder;
+pub use builder::{MAIL_SERVICES, RecordBuilder};
 pub use domain::DefaultDomain;
 pub use format::Format;
 pub use formats::{dovecot::password as dovecot_password, postfix::with_targets};

@@ -6,6 +6,7 @@
 //!
 //! Domains are given first, so that no user of a suspended domain is ever stored without it.
 
+mod credentials;
 mod iredmail;
 mod ispmail;
 mod mailcow;

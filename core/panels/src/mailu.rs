@@ -8,6 +8,7 @@ use rosterd_plugin::{Result, ascii_spelling, domain_of};
 use rosterd_sql::ForeignRow;
 
 use crate::{
+    credentials::AppPasswords,
     output::Output,
     records::{
         MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, column_of, set_active, set_quota,
@@ -43,7 +44,8 @@ const ADMINS: &str = "
     WHERE u.global_admin = '1' OR m.user_email IS NOT NULL
     ORDER BY LOWER(u.email), m.domain_name";
 
-const TOKENS: &str = "SELECT user_email AS owner, comment AS label FROM {token} ORDER BY id";
+const TOKENS: &str =
+    "SELECT user_email AS owner, comment AS label, password AS hash, ip FROM {token} ORDER BY id";
 
 /// Old rows have one of these before a hash that names its own scheme.
 const OLD_LABELS: [&str; 6] =
@@ -64,7 +66,8 @@ pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
             Ok(())
         })
     })?;
-    tables.each("SELECT * FROM {user}", |row| mailbox(row, output))?;
+    let tokens = AppPasswords::read(tables, TOKENS)?;
+    tables.each("SELECT * FROM {user}", |row| mailbox(row, &tokens, output))?;
     tables.each_group(ADMINS, "email", |rows| admin(rows, output))?;
     tables.each("SELECT * FROM {user} WHERE forward_enabled = '1'", |row| forward(row, output))?;
     let has_owners = tables.has_rows_with("alias", "owner_email")?;
@@ -74,7 +77,6 @@ pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
         let address = name_of_alias(row)?;
         output.reading_alias(address, |output| alias(address, row, &patterns, output))
     })?;
-    output.report_app_passwords(tables, TOKENS)?;
     output.report_unread(tables, UNREAD)
 }
 
@@ -121,7 +123,7 @@ fn relay_transport(domain: &str, target: &str) -> String {
     }
 }
 
-fn mailbox(row: &ForeignRow, output: &mut Output) -> Result<()> {
+fn mailbox(row: &ForeignRow, tokens: &AppPasswords, output: &mut Output) -> Result<()> {
     let settings = output.settings;
     let address = row.text("email")?;
     if row.flag_or("spam_enabled", false)? {
@@ -129,6 +131,7 @@ fn mailbox(row: &ForeignRow, output: &mut Output) -> Result<()> {
     }
     output.mailbox(address, |user| {
         set_login(user, row)?;
+        tokens.set_on(user)?;
         user.set_text("fullname", &row.free_text("displayed_name")?);
         set_quota(user, row.number("quota_bytes")?);
         MailPlace { base: "/mail", home: address, format: "maildir", folder: "" }

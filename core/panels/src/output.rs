@@ -220,15 +220,6 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    /// Tells of each app password. `sql` gives their `owner` and `label`.
-    pub fn report_app_passwords(&mut self, tables: &mut Tables, sql: &str) -> Result<()> {
-        tables.each(sql, |row| {
-            let owner = row.text("owner")?;
-            let label = row.free_text("label")?;
-            self.report(format_args!("not arrived: the app password {label:?} of {owner:?}"))
-        })
-    }
-
     pub fn finish(mut self, tables_version: String) -> Result<State> {
         self.release(None)?;
         for (what, count) in std::mem::take(&mut self.totals) {

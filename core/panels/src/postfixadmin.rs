@@ -6,6 +6,7 @@ use rosterd_sql::ForeignRow;
 
 use crate::{
     Settings,
+    credentials::{AppPasswords, keep_password_for_mail, set_totp},
     output::Output,
     records::{
         MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, column_of, is_self_alias, set_active,
@@ -62,8 +63,7 @@ const ADMINS: &str = "
         AND d.domain <> 'ALL' AND d.active = '1' AND d.backupmx = '0'
     ORDER BY LOWER(a.username), d.domain";
 
-const APP_PASSWORDS: &str =
-    "SELECT username AS owner, description AS label FROM {mailbox_app_password} ORDER BY id";
+const APP_PASSWORDS: &str = "SELECT username AS owner, description AS label, password_hash AS hash FROM {mailbox_app_password} ORDER BY id";
 
 pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
     tables.each(DOMAINS, |row| domain(row, output))?;
@@ -71,12 +71,14 @@ pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
         let name = row.text("alias_domain")?;
         output.skip(format_args!("the alias domain {name:?} is not among the domains"))
     })?;
-    tables.each(MAILBOXES, |row| mailbox(row, output))?;
+    let app_passwords = if tables.has("mailbox_app_password") {
+        AppPasswords::read(tables, APP_PASSWORDS)?
+    } else {
+        AppPasswords::default()
+    };
+    tables.each(MAILBOXES, |row| mailbox(row, &app_passwords, output))?;
     tables.each_group(ADMINS, "username", |rows| admin(rows, output))?;
     tables.each(ALIASES, |row| alias(row, output))?;
-    if tables.has("mailbox_app_password") {
-        output.report_app_passwords(tables, APP_PASSWORDS)?;
-    }
     output.report_unread(tables, UNREAD)
 }
 
@@ -108,7 +110,7 @@ fn domain(row: &ForeignRow, output: &mut Output) -> Result<()> {
     })
 }
 
-fn mailbox(row: &ForeignRow, output: &mut Output) -> Result<()> {
+fn mailbox(row: &ForeignRow, app_passwords: &AppPasswords, output: &mut Output) -> Result<()> {
     let settings = output.settings;
     if settings.mail_base.is_none() && !row.free_text("maildir")?.starts_with('/') {
         output.count(
@@ -145,13 +147,21 @@ fn mailbox(row: &ForeignRow, output: &mut Output) -> Result<()> {
         {
             set_time(user, "expires", time);
         }
-        // The second factor guards only the panel's pages.
-        let has_second_factor = has_second_factor(row)?;
-        if has_second_factor {
-            user.report("not arrived: its second factor, so the password opens only its mail");
-        }
+        app_passwords.set_on(user)?;
+        let web = match totp_key(row)? {
+            None => true,
+            Some(key) if set_totp(user, key) => {
+                // In the panel the second factor guards only the pages.
+                keep_password_for_mail(user);
+                true
+            }
+            Some(_) => {
+                user.report("not arrived: its second factor, so the password opens only its mail");
+                false
+            }
+        };
         let smtp = row.flag_or("smtp_active", true)?;
-        Services { smtp, web: !has_second_factor, ..Services::MAIL }.set_on(user);
+        Services { smtp, web, ..Services::MAIL }.set_on(user);
         if row.flag("is_away")? {
             set_vacation(user, row)?;
         }
@@ -159,8 +169,9 @@ fn mailbox(row: &ForeignRow, output: &mut Output) -> Result<()> {
     })
 }
 
-fn has_second_factor(row: &ForeignRow) -> Result<bool> {
-    Ok(!row.text_or("totp_secret", "")?.is_empty())
+fn totp_key(row: &ForeignRow) -> Result<Option<&str>> {
+    let key = row.text_or("totp_secret", "")?;
+    Ok(if key.is_empty() { None } else { Some(key) })
 }
 
 fn set_home(user: &mut RecordBuilder, maildir: &str, settings: &Settings) -> Result<()> {
@@ -229,7 +240,7 @@ fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
     output.admin(row.text("username")?, &domains, |admin| {
         dovecot_password(admin, row.text("password")?);
         set_active(admin, row.flag("active")?);
-        if has_second_factor(row)? {
+        if totp_key(row)?.is_some_and(|key| !set_totp(admin, key)) {
             admin.disable("its second factor has not arrived");
         }
         Ok(())

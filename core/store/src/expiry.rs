@@ -31,11 +31,13 @@ pub fn record<T: Serialize>(kept: &Kept<T>) -> Result<Node> {
     Ok(Node::from_iter([(HIDDEN, Node::from_iter(fields))]))
 }
 
-/// What a record holds; none if it has expired, or its value is not a `T`.
-pub fn read<T: DeserializeOwned>(record: &Node) -> Option<Kept<T>> {
-    let expires = expiry_if_ahead(record)?;
-    let value = serde_json::from_slice(record.get([HIDDEN, VALUE])?.value()?).ok()?;
-    Some(Kept { value, expires })
+impl<T: DeserializeOwned> Kept<T> {
+    /// What a stored record holds; none if it has expired, or its value is not a `T`.
+    pub fn from_record(record: &Node) -> Option<Self> {
+        let expires = expiry_if_ahead(record)?;
+        let value = serde_json::from_slice(record.get([HIDDEN, VALUE])?.value()?).ok()?;
+        Some(Self { value, expires })
+    }
 }
 
 /// A record whose expiry cannot be read has expired too.

@@ -19,7 +19,7 @@
 use std::{
     pin::pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
@@ -39,6 +39,7 @@ use crate::{
     clock::{DEADLINE, LEASE, Timestamp},
     connection::Connection,
     counters::Counters,
+    mirror::Followed,
     outage::Outage,
 };
 
@@ -110,6 +111,8 @@ pub struct Follower {
     wakeup: Arc<Wakeup>,
     /// Tells the watches what a poll found.
     publish: Box<dyn Fn(Changes) + Send + Sync>,
+    /// The copies of collections that each poll brings up to date.
+    mirrors: Mutex<Vec<Weak<dyn Followed>>>,
     running: AtomicBool,
     /// Whether the next poll counts as a resync, whatever it finds.
     must_resync: AtomicBool,
@@ -137,6 +140,7 @@ impl Follower {
             counters,
             wakeup,
             publish: Box::new(publish),
+            mirrors: Mutex::default(),
             running: AtomicBool::new(false),
             must_resync: AtomicBool::new(false),
             confirmed_at: AtomicU64::new(0),
@@ -160,6 +164,13 @@ impl Follower {
             return Err(error.into());
         }
         Ok(())
+    }
+
+    /// From the next poll on, keeps a copy up to date for as long as it is in use.
+    pub fn keep_up_to_date(&self, mirror: Weak<dyn Followed>) {
+        let mut mirrors = self.mirrors.lock();
+        mirrors.retain(|mirror| mirror.strong_count() > 0);
+        mirrors.push(mirror);
     }
 
     pub fn stop(&self) {
@@ -323,14 +334,18 @@ impl Follower {
             let store = self.connection.name();
             log::info!("{store}: its changes cannot be listed, so the cache starts anew");
         }
+        let mirrors = Vec::from_iter(self.mirrors.lock().iter().filter_map(Weak::upgrade));
         if is_resync || now != since {
+            for mirror in &mirrors {
+                mirror.note_changes(polled.changes.as_deref());
+            }
             self.cache.apply_changes(&polled);
             if let Some(counters) = &self.counters {
                 counters.apply_changes(&polled);
             }
             (self.publish)(polled);
         }
-        Ok(())
+        mirrors.iter().try_for_each(|mirror| mirror.read_changed(&self.connection))
     }
 
     /// The first poll starts where the recovered adds need it to, so that it misses no deletion.

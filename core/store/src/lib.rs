@@ -15,6 +15,7 @@
 //! | `reader` | gets a record, from the cache if that can be trusted |
 //! | `scanner` | runs the reads that bypass the cache |
 //! | `follower` | polls for the other servers' changes, and holds the lease |
+//! | `mirror` | keeps a copy of a small collection in memory |
 //! | `counters` | keeps the adds that are not in the store yet, in memory and in a journal |
 //! | `cache` | keeps records, and the names that exist |
 //! | `connection` | opens the backend, and calls it |
@@ -36,6 +37,7 @@ mod field;
 mod follower;
 mod index;
 pub mod matching;
+mod mirror;
 mod mount;
 mod outage;
 mod reader;
@@ -53,6 +55,7 @@ pub use api::{
     expiring::{Expiring, Update},
     history::{History, HistoryWatch},
     lease::Lease,
+    mirror::Mirror,
     raw_mount::RawMount,
     read::Freshness,
     status::MountStatus,
@@ -63,5 +66,6 @@ pub use connection::{Connect, NO_STORE, Opened, Signal, is_no_store};
 pub use draft::{Overwrite, Records};
 pub use expiry::Kept;
 pub use index::lookup::Page;
+pub use mirror::Mirrored;
 pub use mount::MountOptions;
 pub use record::parse as parse_record;

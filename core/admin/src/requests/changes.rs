@@ -139,6 +139,8 @@ impl Answered for Create {
                 );
             }
             call.require_grants("new passwords")?;
+            let chosen = call.check_chosen_password(&key, password);
+            chosen.map_err(|failure| failure.in_field("password"))?;
             let hash = call.admin.accounts.hash(password.as_bytes()).await;
             let hash = hash.map_err(|error| Failure::from(error).in_field("password"))?;
             secrets = secrets.set(key.path().child(SECRET_NAME)?, hash);

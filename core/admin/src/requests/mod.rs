@@ -1,7 +1,10 @@
 //! Finds what answers a request. Each file here answers one family of them.
 
+mod bans;
 mod changes;
+mod credentials;
 mod history;
+mod logins;
 mod me;
 mod operating;
 mod records;
@@ -50,17 +53,41 @@ const HANDLERS: &[(&str, Handler)] = &[
     logged_in::<admin::records::SetDisabled>(),
     logged_in::<admin::records::Delete>(),
     logged_in::<admin::records::DomainUsage>(),
+    logged_in::<admin::history::History>(),
+    logged_in::<admin::history::Undo>(),
+    logged_in::<admin::credentials::ListCredentials>(),
+    logged_in::<admin::credentials::SetPassword>(),
+    logged_in::<admin::credentials::AddAppPassword>(),
+    logged_in::<admin::credentials::DeleteAppPassword>(),
+    logged_in::<admin::credentials::AddToken>(),
+    logged_in::<admin::credentials::DeleteToken>(),
+    logged_in::<admin::credentials::ProposeTotp>(),
+    logged_in::<admin::credentials::EnableTotp>(),
+    logged_in::<admin::credentials::DisableTotp>(),
+    logged_in::<admin::credentials::Invite>(),
+    for_anyone::<admin::credentials::CheckInvitation>(),
+    for_anyone::<admin::credentials::AcceptInvitation>(),
+    for_anyone::<admin::logins::LogIn>(),
+    for_anyone::<admin::logins::Bind>(),
+    for_anyone::<admin::logins::CreateFirstAdmin>(),
+    logged_in::<admin::logins::WhoAmI>(),
+    logged_in::<admin::logins::LogOut>(),
+    logged_in::<admin::logins::ListSessions>(),
+    logged_in::<admin::logins::EndSessions>(),
+    logged_in::<admin::logins::RecentLogins>(),
+    logged_in::<admin::logins::FirstAdminCode>(),
     logged_in::<admin::server::Status>(),
     logged_in::<admin::server::Who>(),
     logged_in::<admin::server::Kick>(),
+    logged_in::<admin::server::ListBans>(),
+    logged_in::<admin::server::AddBan>(),
+    logged_in::<admin::server::DeleteBan>(),
+    logged_in::<admin::server::NoteProxy>(),
     logged_in::<admin::server::ImportFormats>(),
     logged_in::<admin::server::StartCheck>(),
     logged_in::<admin::server::StartImport>(),
     logged_in::<admin::server::ConfirmImport>(),
     logged_in::<admin::server::ReadTask>(),
-    logged_in::<admin::history::History>(),
-    logged_in::<admin::history::Undo>(),
-    logged_in::<admin::logins::WhoAmI>(),
 ];
 
 pub async fn answer(
@@ -103,4 +130,15 @@ fn write_reply<R: Request>(reply: &R::Reply) -> Answer<String> {
 /// The most items on a page, given what the caller asked for.
 fn page_size(asked: Option<usize>) -> usize {
     asked.unwrap_or(50).clamp(1, 1000)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn every_request_of_the_sdk_has_a_handler() {
+        let handled = BTreeSet::from_iter(super::HANDLERS.iter().map(|(name, _)| *name));
+        assert_eq!(handled, BTreeSet::from_iter(rosterd_plugin::admin::request_names()));
+    }
 }

@@ -2,7 +2,7 @@
 
 use async_ffi::FfiFuture;
 use rosterd_abi::{Bytes, Handle, host::Reply, user_names::UserNames1};
-use rosterd_plugin::{Answer, Key, Lookup, Result};
+use rosterd_plugin::Result;
 
 use super::{
     context::{Context, ContextCell},
@@ -18,25 +18,13 @@ unsafe extern "C" fn stored_name(host: Handle, name: Bytes) -> FfiFuture<Reply> 
     reply_future(async move {
         let context = context.get()?;
         let name = with_default_domain(&context, name).await?;
-        Ok(lookup_reply(find_user(&context, &name).await?, |user| text_reply(user.name().into())))
+        Ok(lookup_reply(context.accounts.find_user(&name).await?, |user| {
+            text_reply(user.name().into())
+        }))
     })
 }
 
 /// Adds the entry's `default_domain` to a name that has no domain.
-///
-/// A user who has exactly that name comes first. So a stored name always stands for its own user,
-/// which matters to a plugin that passes the name from a login on to later calls.
 pub(super) async fn with_default_domain(context: &Context, name: Vec<u8>) -> Result<Vec<u8>> {
-    let Some(domain) = &context.default_domain else { return Ok(name) };
-    if name.contains(&b'@') || find_user(context, &name).await?.found().is_some() {
-        return Ok(name);
-    }
-    Ok([&name, &b"@"[..], domain.as_bytes()].concat())
-}
-
-async fn find_user(context: &Context, name: &[u8]) -> Answer<Key> {
-    let Ok(name) = str::from_utf8(name) else { return Ok(Lookup::Absent) };
-    let Ok(key) = Key::new("users", name) else { return Ok(Lookup::Absent) };
-    let key = context.store.stored_key(key).await?;
-    Ok(context.store.list(&key.path(), "", 0).await?.map(|_| key))
+    context.accounts.with_default_domain(name, context.default_domain.as_deref()).await
 }

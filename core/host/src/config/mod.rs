@@ -14,11 +14,15 @@ use std::{
 };
 
 pub use feature::Feature;
+use ipnet::IpNet;
 use rosterd_accounts::LastLogin;
 use rosterd_plugin::{Error, FieldError, Node, Result, backend::Open, json, protocol::not_empty};
 use serde::{Deserialize, de::Error as _};
+use values::Network;
 pub use values::{Address, Parsed};
 
+/// Where `serve --web` listens unless it is told.
+pub const DEFAULT_WEB_ADDRESS: &str = "127.0.0.1:8424";
 const DEFAULT_STORE: &str = "sqlite:roster.db";
 const DEFAULT_PLUGINS: &str = r#"[{"name": "resp", "listen": "unix:rosterd.sock"}]"#;
 
@@ -36,6 +40,8 @@ pub struct Config {
     pub(crate) mounts: Result<Mounts>,
     /// Where `/metrics` and `/healthz` are served.
     pub(crate) metrics: Option<Address>,
+    /// The networks through which many people log in.
+    proxies: Vec<IpNet>,
     /// Read only by a server, so that a command does not need the environment that its tokens are in.
     plugins: Option<Node>,
     /// Where `serve --web` adds the web pages.
@@ -71,6 +77,8 @@ struct Keys {
     #[serde(rename = "mounts")]
     _mounts: Option<()>,
     metrics: Option<Parsed<Address>>,
+    #[serde(default)]
+    proxies: Vec<Parsed<Network>>,
     #[serde(rename = "plugins")]
     _plugins: Option<()>,
 }
@@ -112,6 +120,7 @@ impl Config {
             plugin_dirs: Vec::new(),
             mounts: Ok([(None, mount)].into()),
             metrics: None,
+            proxies: Vec::new(),
             plugins: None,
             web: None,
         }
@@ -188,7 +197,13 @@ impl Config {
         self.plugin_dirs =
             keys.plugin_dirs.iter().map(|folder| self.folder.join(&folder.0)).collect();
         self.metrics = keys.metrics.map(|address| address.0.within(&self.folder));
+        self.proxies = keys.proxies.into_iter().map(|Parsed(Network(network))| network).collect();
         Ok(())
+    }
+
+    /// The networks that `proxies` names.
+    pub fn proxies(&self) -> &[IpNet] {
+        &self.proxies
     }
 
     /// Where `last_login` is kept, as the mount that holds the users says.
@@ -222,20 +237,38 @@ impl Config {
             .ok()
     }
 
-    /// The `root` of each `ftp` and `sftp` entry. The other keys are not read, since a command may lack
-    /// the environment that they need.
+    /// The `root` of each `ftp` and `sftp` entry.
     pub fn file_roots(&self) -> Result<BTreeSet<PathBuf>> {
-        let mut roots = BTreeSet::new();
+        let roots = self.plugin_settings(&["ftp", "sftp"], "root")?;
+        Ok(roots.iter().map(|root| self.folder.join(root)).collect())
+    }
+
+    /// Where people find the web pages, with no slash at its end.
+    pub fn web_url(&self) -> Result<String> {
+        if let Some(url) = self.plugin_settings(&["web"], "url")?.first() {
+            return Ok(url.trim_end_matches('/').into());
+        }
+        let listens = self.plugin_settings(&["web"], "listen")?;
+        let has_certificate = !self.plugin_settings(&["web"], "certificate")?.is_empty();
+        let scheme = if has_certificate { "https" } else { "http" };
+        Ok(format!("{scheme}://{}", listens.first().map_or(DEFAULT_WEB_ADDRESS, String::as_str)))
+    }
+
+    /// One key of each entry of some plugins. The other keys are not read, since a command may lack
+    /// the environment that they need.
+    fn plugin_settings(&self, plugins: &[&str], key: &str) -> Result<Vec<String>> {
+        let mut values = Vec::new();
         for entry in self.plugins.iter().flat_map(|entries| entries.children().values()) {
-            if matches!(entry.get(["name"]).and_then(Node::text), Some("ftp" | "sftp"))
-                && let Some(mut root) = entry.get(["root"]).cloned()
+            let name = entry.get(["name"]).and_then(Node::text).unwrap_or_default();
+            if plugins.contains(&name)
+                && let Some(mut value) = entry.get([key]).cloned()
             {
-                environment::expand(&mut root)
+                environment::expand(&mut value)
                     .map_err(|error| self.locate(&error.within("plugins")))?;
-                roots.extend(root.text().map(|root| self.folder.join(root)));
+                values.extend(value.text().map(String::from));
             }
         }
-        Ok(roots)
+        Ok(values)
     }
 
     /// The entries under `plugins`; one `resp` listener if that key is missing.

@@ -76,7 +76,7 @@ impl FromStr for Mode {
 
 /// An IP address or a network.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Network(IpNet);
+pub struct Network(pub IpNet);
 
 impl Network {
     pub fn contains(&self, address: IpAddr) -> bool {

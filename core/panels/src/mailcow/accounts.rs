@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{LOCAL_TRANSPORT, Senders, stays_local_in_relay};
 use crate::{
+    credentials::{AppPasswords, set_totp},
     output::Output,
     records::{
         MailPlace, Services, column_of, domain_then_local_part, set_active, set_quota, suspend,
@@ -15,25 +16,34 @@ use crate::{
 };
 
 const MAILBOXES: &str = "
-    SELECT m.*, d.domain AS hosted_domain, t.username AS second_factor,
+    SELECT m.*, d.domain AS hosted_domain, t.username AS second_factor, k.secret AS totp_key,
         d.backupmx, d.relay_all_recipients, d.relay_unknown_only
     FROM {mailbox} m
     LEFT JOIN {domain} d ON d.domain = m.domain
-    LEFT JOIN (SELECT DISTINCT username FROM {tfa} WHERE active = 1) t ON t.username = m.username";
+    LEFT JOIN (SELECT DISTINCT username FROM {tfa} WHERE active = 1) t ON t.username = m.username
+    LEFT JOIN {tfa} k ON k.id =
+        (SELECT MAX(id) FROM {tfa} WHERE username = m.username AND active = 1 AND authmech = 'totp')";
 
 const ADMINS: &str = "
-    SELECT a.*, r.domain AS managed, t.username AS second_factor
+    SELECT a.*, r.domain AS managed, t.username AS second_factor, k.secret AS totp_key
     FROM {admin} a
     LEFT JOIN {domain_admins} r ON r.username = a.username AND r.active = 1 AND r.domain <> 'ALL'
     LEFT JOIN (SELECT DISTINCT username FROM {tfa} WHERE active = 1) t ON t.username = a.username
+    LEFT JOIN {tfa} k ON k.id =
+        (SELECT MAX(id) FROM {tfa} WHERE username = a.username AND active = 1 AND authmech = 'totp')
     ORDER BY LOWER(a.username), r.domain";
+
+const APP_PASSWORDS: &str = "
+    SELECT p.*, p.mailbox AS owner, p.name AS label, p.password AS hash
+    FROM {app_passwd} p WHERE p.active = 1 ORDER BY p.id";
 
 /// The kinds of mailbox that are only calendars. They have no login, and their mail is discarded.
 const RESOURCES: [&str; 3] = ["location", "thing", "group"];
 
 pub fn read(tables: &mut Tables, senders: &mut Senders, output: &mut Output) -> Result<()> {
     let mut resources = Vec::new();
-    tables.each(MAILBOXES, |row| mailbox(row, senders, &mut resources, output))?;
+    let app_passwords = AppPasswords::read(tables, APP_PASSWORDS)?;
+    tables.each(MAILBOXES, |row| mailbox(row, &app_passwords, senders, &mut resources, output))?;
     tables.each_group(ADMINS, "username", |rows| admin(rows, output))?;
     for address in resources {
         output.refuse(&address, &senders.take(&address))?;
@@ -72,6 +82,7 @@ impl Attributes {
 
 fn mailbox(
     row: &ForeignRow,
+    app_passwords: &AppPasswords,
     senders: &mut Senders,
     resources: &mut Vec<String>,
     output: &mut Output,
@@ -86,6 +97,7 @@ fn mailbox(
     output.mailbox(address, |user| {
         let attributes = Attributes::of(row)?;
         set_login(user, row, &attributes)?;
+        app_passwords.set_on(user)?;
         user.set_text("fullname", &row.free_text("name")?);
         user.set_list("senders", senders.take(address));
         set_quota(user, row.number("quota")?);
@@ -108,7 +120,10 @@ fn mailbox(
 }
 
 fn set_login(user: &mut RecordBuilder, row: &ForeignRow, attributes: &Attributes) -> Result<()> {
+    // With a second factor, mailcow takes only app passwords for mail, as rosterd does.
+    let has_lost_second_factor = !set_second_factor(user, row)?;
     match row.text_or("authsource", "")? {
+        _ if has_lost_second_factor => user.no_password("its second factor has not arrived"),
         "" | "mailcow" => dovecot_password(user, row.text("password")?),
         // The column may still hold an old hash, which opens nothing.
         provider => user.no_password(format_args!("it is checked by {provider:?}")),
@@ -121,8 +136,6 @@ fn set_login(user: &mut RecordBuilder, row: &ForeignRow, attributes: &Attributes
     if row.text("hosted_domain")?.is_empty() {
         user.disable("its domain is missing");
     }
-    // With a second factor, mailcow takes only app passwords for mail.
-    disable_for_second_factor(user, row)?;
     let web = !attributes.force_a_change();
     if !web {
         user.report(
@@ -140,11 +153,10 @@ fn set_login(user: &mut RecordBuilder, row: &ForeignRow, attributes: &Attributes
     Ok(())
 }
 
-fn disable_for_second_factor(user: &mut RecordBuilder, row: &ForeignRow) -> Result<()> {
-    if !row.text("second_factor")?.is_empty() {
-        user.disable("its second factor has not arrived");
-    }
-    Ok(())
+/// Gives the newest authenticator app, and no security key. The result is false if the row has a second
+/// factor and none has arrived.
+fn set_second_factor(user: &mut RecordBuilder, row: &ForeignRow) -> Result<bool> {
+    Ok(row.text("second_factor")?.is_empty() || set_totp(user, row.text("totp_key")?))
 }
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
@@ -156,6 +168,9 @@ fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
         if Attributes::of(row)?.force_a_change() {
             admin.disable_for_rule("setting a password or a second factor first");
         }
-        disable_for_second_factor(admin, row)
+        if !set_second_factor(admin, row)? {
+            admin.disable("its second factor has not arrived");
+        }
+        Ok(())
     })
 }

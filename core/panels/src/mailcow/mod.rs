@@ -57,9 +57,6 @@ const OTHER_TRANSPORTS: &str = "
     SELECT destination FROM {transports}
     WHERE active = 1 AND (username <> '' OR destination NOT IN (SELECT domain FROM {domain}))";
 
-const APP_PASSWORDS: &str =
-    "SELECT mailbox AS owner, name AS label FROM {app_passwd} WHERE active = 1 ORDER BY id";
-
 pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
     let mut senders = Senders::read(tables)?;
     tables.each(DOMAINS, |row| domain(row, &mut senders, output))?;
@@ -76,7 +73,6 @@ pub fn read(tables: &mut Tables, output: &mut Output) -> Result<()> {
     tables.each(OTHER_TRANSPORTS, |row| {
         output.report(format_args!("not arrived: the transport for {:?}", row.text("destination")?))
     })?;
-    output.report_app_passwords(tables, APP_PASSWORDS)?;
     output.report_unread(tables, UNREAD)?;
     output.report(
         "mailcow encrypts and compresses the mail: Dovecot needs its keys, and the plugins \

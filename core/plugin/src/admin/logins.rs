@@ -132,7 +132,7 @@ pub struct RecentLogins {
 }
 
 /// The last login to one service from one address.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecentLogin {
     /// When it was, in Unix time and to within an hour.
     pub time: i64,

@@ -21,8 +21,26 @@ pub const IDENTITY: &str = "identity";
 /// The field that lists the SSH keys with which a user can log in.
 pub const PUBLIC_KEYS: &str = "publickeys";
 
+/// The field that holds a user's app passwords, by their labels.
+pub const APP_PASSWORDS: &str = "app_passwords";
+
+/// The field that holds a user's bearer tokens, by their labels.
+pub const TOKENS: &str = "tokens";
+
+/// The field that holds a user's second factor.
+pub const TOTP: &str = "totp";
+
+/// The field that holds a user's open invitation.
+pub const INVITATION: &str = "invitation";
+
+/// The field that says when each app password and token was last used.
+pub const CREDENTIALS_USED: &str = "credentials_used";
+
 /// The field whose change ends a user's FTP and SFTP sessions.
 pub const KICKED: &str = "kicked";
+
+/// The collection of the operator's bans, each of which is named by its network.
+pub const BANS: &str = "bans";
 
 /// The field that lists the domains which a user administers.
 pub const MANAGES: &str = "manages";
@@ -46,6 +64,7 @@ const FILES: &[&str] = &["files"];
 pub(super) fn fields() -> Vec<Field> {
     [
         login_fields(),
+        credential_fields(),
         mail_fields(),
         routing_fields(),
         customer_fields(),
@@ -59,6 +78,7 @@ fn login_fields() -> Vec<Field> {
     vec![
         Field::new(USERS, SECRET_NAME, Hash)
             .secret()
+            .resets(INVITATION)
             .login_role(LoginRole::Password)
             .meaning("the hash of the password; without one, nobody logs in"),
         Field::new(ACCOUNTS_AND_DOMAINS, "disabled", Flag)
@@ -90,6 +110,25 @@ fn login_fields() -> Vec<Field> {
             .shown_to(User)
             .automatic()
             .meaning("when a login was last accepted, in Unix time and to within an hour"),
+    ]
+}
+
+fn credential_fields() -> Vec<Field> {
+    let credential = |name| Field::new(USERS, name, Type::Any).secret();
+    vec![
+        credential(APP_PASSWORDS)
+            .decides_logins()
+            .meaning("further passwords, each for one device; see `rosterd user app-password`"),
+        credential(TOTP)
+            .decides_logins()
+            .meaning("the second factor; with it, the main password opens only the web pages"),
+        credential(TOKENS)
+            .decides_logins()
+            .meaning("bearer tokens that act as the user in REST; see `rosterd user token`"),
+        credential(INVITATION).meaning("an open invitation; any write to password removes it"),
+        Field::new(USERS, CREDENTIALS_USED, Type::Any)
+            .automatic()
+            .meaning("when each app password and token was last used, to within an hour"),
     ]
 }
 
@@ -277,6 +316,8 @@ fn other_fields() -> Vec<Field> {
             .shown_to(User)
             .automatic()
             .meaning("statistics, such as <section>/<year>/<month>/bytesuploaded"),
+        Field::new(&[BANS], "since", Date).meaning("when the network was banned"),
+        Field::new(&[BANS], "until", Date).meaning("when its ban ends; never unless set"),
         Field::new(&[&DECLARATIONS.join("/")], "*", Type::Any)
             .meaning("the fields that you declare for that collection"),
     ]

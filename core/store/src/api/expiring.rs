@@ -69,12 +69,17 @@ impl Store {
 }
 
 impl<T: Serialize + DeserializeOwned + Send + 'static> Expiring<T> {
+    /// The reserved collection that holds them, for [`Store::mirror`].
+    pub fn collection(&self) -> &str {
+        &self.collection
+    }
+
     /// One record, from the cache if `freshness` allows that.
     pub async fn get(&self, name: &str, freshness: Freshness) -> Result<Option<Kept<T>>> {
         let key = self.key(name)?;
         let reader = &self.store.mount_of_expiring().reader;
         let entry = reader.entry(&key, clock::Timestamp::now(), freshness).await?;
-        Ok(entry.record.and_then(|record| expiry::read(&record.unpack())))
+        Ok(entry.record.and_then(|record| Kept::from_record(&record.unpack())))
     }
 
     /// Writes a record, whatever was there.
@@ -136,7 +141,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Expiring<T> {
             // All that can fail comes first, since the commit may be shared with other writes.
             let mut changes = Vec::new();
             for (index, key) in keys.iter().enumerate() {
-                match decide(index, records.get(key)?.and_then(expiry::read)) {
+                match decide(index, records.get(key)?.and_then(Kept::from_record)) {
                     Update::Keep => {}
                     Update::Put(kept) => changes.push((key, Some(expiry::record(&kept)?))),
                     Update::Delete => changes.push((key, None)),
@@ -178,7 +183,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Expiring<T> {
         }
         let read = |(key, json): (Key, String)| {
             let record = crate::record::parse(&key, &json).ok()?;
-            Some((key.name().to_owned(), expiry::read(&record)?))
+            Some((key.name().to_owned(), Kept::from_record(&record)?))
         };
         Ok(records.into_iter().filter_map(read).collect())
     }

@@ -8,6 +8,7 @@ pub mod history;
 pub mod lease;
 mod limits;
 mod lookup;
+pub mod mirror;
 mod mounts;
 mod query;
 pub mod raw_mount;

@@ -175,8 +175,13 @@ impl Reader {
         }
     }
 
+    /// Whether the store is away, and logins go on from the cache.
+    pub fn allows_offline_logins(&self, now: Timestamp) -> bool {
+        self.follower.is_failing() && self.follower.lag(now) < self.offline_logins
+    }
+
     fn for_offline_login(&self, key: &Key, now: Timestamp) -> Option<Entry> {
-        if !self.follower.is_failing() || self.follower.lag(now) >= self.offline_logins {
+        if !self.allows_offline_logins(now) {
             return None;
         }
         let entry = self.last_known(key)?;

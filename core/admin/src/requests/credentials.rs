@@ -1,0 +1,201 @@
+//! Passwords, app passwords, tokens, the second factor and invitations: who may change whose.
+
+use rosterd_accounts::{Editor, NewEntry, password_policy};
+use rosterd_plugin::{
+    Error, Key, Login, Write,
+    admin::{
+        Caller, Failure,
+        credentials::{
+            AcceptInvitation, AddAppPassword, AddToken, CheckInvitation, Confirmation, Credentials,
+            DeleteAppPassword, DeleteToken, DisableTotp, EnableTotp, Invitation, Invite,
+            InvitedUser, ListCredentials, NewSecret, ProposeTotp, RecoveryCodes, SetPassword,
+            TotpProposal,
+        },
+    },
+    fields::Role,
+};
+
+use super::{Answered, AnsweredForAnyone};
+use crate::{Administration, Answer, call::Call};
+
+/// What a change is to, which decides how a user confirms one of their own.
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Password,
+    SecondFactor,
+    AppPasswordOrToken,
+}
+
+impl Call<'_> {
+    pub(super) async fn credentials_to_read(&self, name: &str) -> Answer<Editor<'_>> {
+        let user = self.user_in_reach(name).await?;
+        self.require_grants("lists of credentials")?;
+        self.admin.accounts.editor(&self.unchecked, user.name()).await
+    }
+
+    /// An editor whose changes hold only while the user is still the caller's to change.
+    pub(super) async fn credentials_to_change(&self, user: &Key) -> Answer<Editor<'_>> {
+        self.require_writing()?;
+        self.require_grants("changes to credentials")?;
+        let mut editor = self.admin.accounts.editor(&self.unchecked, user.name()).await?;
+        if let Some(reach) = &self.reach {
+            let plan = reach.plan(&Write::new().if_present(user.path())).await?;
+            reach.allow_change_in(&reach.open(user).await?).await?;
+            editor = editor.only_if(plan.write);
+        }
+        Ok(editor)
+    }
+
+    /// As [`Call::credentials_to_change`], for a change that a user must confirm if it is to their own.
+    async fn confirmed(
+        &self,
+        user: &Key,
+        subject: Subject,
+        confirmation: Option<&Confirmation>,
+    ) -> Answer<Editor<'_>> {
+        let editor = self.credentials_to_change(user).await?;
+        if self.user.as_ref() != Some(user) {
+            return Ok(editor);
+        }
+        let Some(confirmation) = confirmation else {
+            let error = Error::invalid("confirm this change with your password");
+            return Err(Failure::from(error).in_field("confirmation/password"));
+        };
+        let session = self.session();
+        if subject == Subject::Password && session.is_none() && editor.list().has_totp {
+            let reason = "with a second factor, the password is changed only on the web pages";
+            return Err(Error::denied(reason).into());
+        }
+        // Only a session has begun with a code.
+        let needs_code = subject != Subject::AppPasswordOrToken || session.is_none();
+        let login = Login {
+            user: user.name().as_bytes(),
+            password: b"",
+            service: &self.service,
+            remote: self.caller.remote,
+        };
+        let client = self.admin.store.actor();
+        let is_same_password =
+            self.admin.accounts.confirm(&login, confirmation, needs_code, client);
+        let editor = editor.only_if(is_same_password.await?);
+        Ok(match session {
+            Some(session) => editor.keeping_session(session),
+            None => editor,
+        })
+    }
+
+    /// Refuses a weak password, unless an operator sets it for someone else.
+    pub(super) fn check_chosen_password(&self, user: &Key, password: &str) -> Answer<()> {
+        if self.role() == Role::Operator && self.user.as_ref() != Some(user) {
+            return Ok(());
+        }
+        Ok(password_policy::check(user.name(), password.as_bytes())?)
+    }
+}
+
+impl Answered for ListCredentials {
+    async fn answer(self, call: Call<'_>) -> Answer<Credentials> {
+        Ok(call.credentials_to_read(&self.user).await?.list())
+    }
+}
+
+impl Answered for SetPassword {
+    async fn answer(self, call: Call<'_>) -> Answer<()> {
+        let user = call.user_in_reach(&self.user).await?;
+        call.require_writing()?;
+        // This comes before the confirmation, which uses a code up.
+        call.check_chosen_password(&user, &self.new).map_err(|failure| failure.in_field("new"))?;
+        let editor = call.confirmed(&user, Subject::Password, self.confirmation.as_ref()).await?;
+        editor.set_password(&self.new).await
+    }
+}
+
+impl Answered for AddAppPassword {
+    async fn answer(self, call: Call<'_>) -> Answer<NewSecret> {
+        let user = call.user_in_reach(&self.user).await?;
+        let confirmation = self.confirmation.as_ref();
+        let editor = call.confirmed(&user, Subject::AppPasswordOrToken, confirmation).await?;
+        let new = NewEntry {
+            label: &self.label,
+            services: &self.services,
+            expires: self.expires.as_deref(),
+        };
+        Ok(NewSecret { secret: editor.add_app_password(new).await? })
+    }
+}
+
+impl Answered for DeleteAppPassword {
+    async fn answer(self, call: Call<'_>) -> Answer<()> {
+        let user = call.user_in_reach(&self.user).await?;
+        call.credentials_to_change(&user).await?.delete_app_password(&self.label).await
+    }
+}
+
+impl Answered for AddToken {
+    async fn answer(self, call: Call<'_>) -> Answer<NewSecret> {
+        let user = call.user_in_reach(&self.user).await?;
+        let confirmation = self.confirmation.as_ref();
+        let editor = call.confirmed(&user, Subject::AppPasswordOrToken, confirmation).await?;
+        Ok(NewSecret { secret: editor.add_token(&self.label, self.expires.as_deref()).await? })
+    }
+}
+
+impl Answered for DeleteToken {
+    async fn answer(self, call: Call<'_>) -> Answer<()> {
+        let user = call.user_in_reach(&self.user).await?;
+        call.credentials_to_change(&user).await?.delete_token(&self.label).await
+    }
+}
+
+impl Answered for ProposeTotp {
+    async fn answer(self, call: Call<'_>) -> Answer<TotpProposal> {
+        call.credentials_to_read(&self.user).await?.propose_totp(self.key.as_deref())
+    }
+}
+
+impl Answered for EnableTotp {
+    async fn answer(self, call: Call<'_>) -> Answer<RecoveryCodes> {
+        let user = call.user_in_reach(&self.user).await?;
+        let editor =
+            call.confirmed(&user, Subject::SecondFactor, self.confirmation.as_ref()).await?;
+        Ok(RecoveryCodes { codes: editor.enable_totp(&self.key, Some(&self.code)).await? })
+    }
+}
+
+impl Answered for DisableTotp {
+    async fn answer(self, call: Call<'_>) -> Answer<()> {
+        let user = call.user_in_reach(&self.user).await?;
+        let editor =
+            call.confirmed(&user, Subject::SecondFactor, self.confirmation.as_ref()).await?;
+        editor.disable_totp().await
+    }
+}
+
+impl Answered for Invite {
+    async fn answer(self, call: Call<'_>) -> Answer<Invitation> {
+        let user = call.user_in_reach(&self.user).await?;
+        if call.user.as_ref() == Some(&user) {
+            // That would set a new password without the old one.
+            return Err(Error::denied("you cannot invite yourself").into());
+        }
+        call.credentials_to_change(&user).await?.invite().await
+    }
+}
+
+impl AnsweredForAnyone for CheckInvitation {
+    async fn answer(self, admin: &Administration, _: Caller) -> Answer<InvitedUser> {
+        let user = admin.accounts.invited_user(&self.invitation).await?;
+        Ok(InvitedUser { user: user.name().into() })
+    }
+}
+
+impl AnsweredForAnyone for AcceptInvitation {
+    async fn answer(self, admin: &Administration, caller: Caller) -> Answer<InvitedUser> {
+        admin.access.allow_writing()?;
+        let user = admin.accounts.invited_user(&self.invitation).await?;
+        let actor = rosterd_accounts::actor_of(&user, caller.remote, admin.store.actor());
+        let store = admin.store.with_actor(actor);
+        admin.accounts.accept_invitation(&store, &user, &self.invitation, &self.new).await?;
+        Ok(InvitedUser { user: user.name().into() })
+    }
+}
