@@ -8,7 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use rosterd_plugin::{
     Key, Node, Outcome, Result, Write,
-    admin::{Failure, FailureKind, logins::NewSession},
+    admin::{
+        Failure, FailureKind,
+        logins::{LoginOutcome, NewSession},
+    },
     fields::{ALL_DOMAINS, Index, MANAGES, SECRET_NAME},
 };
 use rosterd_store::{Actor, Store};
@@ -84,10 +87,13 @@ impl Accounts {
         self.first_admin_code.0.lock().take();
         // The other servers must know the user before the session's first request reaches one.
         self.store.await_revocation().await;
-        let (_, credentials) = self.credentials(user.name().as_bytes(), None).await?;
-        let session =
-            self.begin_session(&user, hash.as_bytes(), &credentials.account, remote).await?;
-        Ok(NewSession { session, user: user.name().into() })
+        match self.log_in_to_pages(user.name().as_bytes(), password, remote).await? {
+            Some(LoginOutcome::Session(session)) => Ok(session),
+            _ => Err(Failure::new(
+                FailureKind::NotLoggedIn,
+                "the admin is made, but cannot log in; the log says why",
+            )),
+        }
     }
 
     async fn create_unless_set_up(

@@ -19,64 +19,73 @@ use crate::{
     choice::Purpose,
     editor::invalid,
     login::{Accepted, Decision},
-    rules::{Origin, Refusal},
+    rules::Refusal,
     second_factor,
-    sessions::WEB,
+    sessions::{Stage, WEB},
 };
 
-/// What is done about the code of a user who has a second factor.
-#[derive(Clone, Copy)]
-enum Code<'a> {
-    Given(&'a str),
-    Missing,
-    /// The user has given one for their session.
-    NotNeeded,
-}
-
-/// How the check of both factors ended.
-enum Checked {
-    Accepted(Accepted),
-    NeedsCode,
-    WrongPassword,
-    WrongCode,
-}
-
-impl<'a> From<Option<&'a str>> for Code<'a> {
-    fn from(code: Option<&'a str>) -> Self {
-        code.map(str::trim).filter(|code| !code.is_empty()).map_or(Self::Missing, Self::Given)
-    }
-}
+const WRONG_CODE: &str = "the code is wrong, or has been used";
 
 impl Accounts {
-    /// Logs in to the service `web`, and begins a session. The result is none for a refusal. `client` is
-    /// the way by which the user came.
+    /// Logs in to the service `web`. The result is none for a refusal.
+    ///
+    /// The password is checked and throttled as any other. If it is right and a code must follow, the
+    /// login has no outcome yet, so nothing is logged or counted.
     pub async fn log_in_to_pages(
         &self,
         user: &[u8],
         password: &str,
-        code: Option<&str>,
         remote: Option<IpAddr>,
-        client: &Actor,
     ) -> Result<Option<LoginOutcome>> {
         let login = Login { user, password: password.as_bytes(), service: WEB, remote };
-        let origin = Some(Origin::from(&login));
-        let mut accepted =
-            match self.check_both_factors(&login, origin, code.into(), client).await? {
-                Checked::Accepted(accepted) => accepted,
-                Checked::NeedsCode => return Ok(Some(LoginOutcome::NeedsCode)),
-                Checked::WrongPassword | Checked::WrongCode => return Ok(None),
-            };
+        let (known_user, decision) =
+            self.read_and_decide(&login, Some((&login).into()), Purpose::Pages).await;
+        let Ok(Decision::Accepted(mut accepted)) = decision else {
+            self.conclude(&login, known_user.as_ref(), decision)?;
+            return Ok(None);
+        };
         if !self.upgrade_now(&login, &mut accepted).await? {
             return Ok(None);
         }
-        self.note_login(&login, &accepted);
-        let Accepted { user, stored_hash, account, .. } = accepted;
-        let session = self.begin_session(&user, &stored_hash, &account, remote).await?;
-        Ok(Some(LoginOutcome::Session(NewSession { session, user: user.name().into() })))
+        if second_factor::is_on(&accepted.account) {
+            let ticket = self.begin_session(&accepted, Stage::AwaitsCode, remote).await?;
+            return Ok(Some(LoginOutcome::NeedsCode(ticket)));
+        }
+        Ok(Some(LoginOutcome::Session(self.let_in(&login, accepted).await?)))
     }
 
-    /// Checks that someone who is logged in as `user` knows their main password and, with `needs_code`,
-    /// has their second factor. It gives the condition that the password has not changed since.
+    /// Finishes a login that needs a code. The result is none if the ticket has ended. `client` is the
+    /// way by which the user came.
+    pub async fn give_code(
+        &self,
+        ticket: &str,
+        code: &str,
+        remote: Option<IpAddr>,
+        client: &Actor,
+    ) -> Result<Option<NewSession>, Failure> {
+        let Some(accepted) = self.find_session(ticket, Stage::AwaitsCode, remote).await? else {
+            return Ok(None);
+        };
+        let user = accepted.user.clone();
+        let login = Login { user: user.name().as_bytes(), password: b"", service: WEB, remote };
+        if !self.check_code(&login, &accepted, code, client).await? {
+            return Err(invalid("code", WRONG_CODE));
+        }
+        self.end_session(ticket).await?;
+        Ok(Some(self.let_in(&login, accepted).await?))
+    }
+
+    /// Counts and notes a login that has passed every check, and begins its session.
+    async fn let_in(&self, login: &Login<'_>, accepted: Accepted) -> Result<NewSession> {
+        let session = self.begin_session(&accepted, Stage::LoggedIn, login.remote).await?;
+        self.note_login(login, &accepted);
+        let user = accepted.user.clone();
+        self.conclude(login, Some(&user), Ok(Decision::Accepted(accepted)))?;
+        Ok(NewSession { session, user: user.name().into() })
+    }
+
+    /// Checks that someone who is logged in knows their main password and, with `needs_code`, has their
+    /// second factor. It gives the condition that the password has not changed since.
     pub async fn confirm(
         &self,
         login: &Login<'_>,
@@ -85,52 +94,36 @@ impl Accounts {
         client: &Actor,
     ) -> Result<Write, Failure> {
         let login = Login { password: confirmation.password.as_bytes(), ..*login };
-        let code = if needs_code { confirmation.code.as_deref().into() } else { Code::NotNeeded };
-        match self.check_both_factors(&login, Some((&login).into()), code, client).await? {
-            Checked::Accepted(Accepted { user, stored_hash, .. }) => {
-                let field = self.login_fields.path(&user, LoginRole::Password)?;
-                Ok(Write::new().if_value(field, stored_hash))
-            }
-            Checked::WrongPassword => {
-                Err(invalid("confirmation/password", "the password is wrong"))
-            }
-            Checked::NeedsCode => Err(invalid("confirmation/code", "this needs a code too")),
-            Checked::WrongCode => {
-                Err(invalid("confirmation/code", "the code is wrong, or has been used"))
+        let accepted = self.authenticate(&login, Some((&login).into()), Purpose::Pages).await?;
+        let accepted =
+            accepted.ok_or_else(|| invalid("confirmation/password", "the password is wrong"))?;
+        if needs_code && second_factor::is_on(&accepted.account) {
+            let code = confirmation.code.as_deref();
+            let code = code.ok_or_else(|| invalid("confirmation/code", "this needs a code too"))?;
+            if !self.check_code(&login, &accepted, code, client).await? {
+                return Err(invalid("confirmation/code", WRONG_CODE));
             }
         }
+        let field = self.login_fields.path(&accepted.user, LoginRole::Password)?;
+        Ok(Write::new().if_value(field, accepted.stored_hash))
     }
 
-    /// The password is checked and throttled as any other. If it is right and the code is missing, the
-    /// login has no outcome yet, so nothing is logged or counted.
-    async fn check_both_factors(
+    /// Uses a code up if it is right. One that is not is logged and counted as a failed login.
+    async fn check_code(
         &self,
         login: &Login<'_>,
-        origin: Option<Origin<'_>>,
-        code: Code<'_>,
+        accepted: &Accepted,
+        code: &str,
         client: &Actor,
-    ) -> Result<Checked> {
-        let (known_user, mut decision) = self.read_and_decide(login, origin, Purpose::Pages).await;
-        let mut refused = Checked::WrongPassword;
-        if let Ok(Decision::Accepted(Accepted { user, account, .. })) = &decision
-            && second_factor::is_on(account)
-        {
-            let is_right = match code {
-                Code::NotNeeded => Ok(true),
-                Code::Missing => return Ok(Checked::NeedsCode),
-                Code::Given(code) => {
-                    self.use_code(user, account, code, &actor_of(user, login.remote, client)).await
-                }
-            };
-            match is_right {
-                Ok(true) => {}
-                Ok(false) => decision = Ok(Decision::Refused(Refusal::WrongCode)),
-                Err(error) => decision = Err(error),
-            }
-            refused = Checked::WrongCode;
-        }
-        let accepted = self.conclude(login, known_user.as_ref(), decision)?;
-        Ok(accepted.map_or(refused, Checked::Accepted))
+    ) -> Result<bool> {
+        let Accepted { user, account, .. } = accepted;
+        let actor = actor_of(user, login.remote, client);
+        let decision = match self.use_code(user, account, code.trim(), &actor).await {
+            Ok(true) => return Ok(true),
+            Ok(false) => Ok(Decision::Refused(Refusal::WrongCode)),
+            Err(error) => Err(error),
+        };
+        self.conclude(login, Some(user), decision).map(|_| false)
     }
 
     /// Replaces a weak hash before a session rests on it, since a later upgrade would end that session.

@@ -14,11 +14,18 @@ use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo};
 use rosterd_store::{Expiring, Freshness, Kept, Update};
 use serde::{Deserialize, Serialize};
 
-use crate::{Accounts, Editor, login::Credentials, owners, rules::Origin, second_factor, secrets};
+use crate::{
+    Accounts, Editor,
+    login::{Accepted, Credentials},
+    owners,
+    rules::Origin,
+    second_factor, secrets,
+};
 
 /// The service that a session is a login to.
 pub const WEB: &str = "web";
 
+const CODE_LIMIT: SignedDuration = SignedDuration::from_mins(5);
 const IDLE_LIMIT: SignedDuration = SignedDuration::from_hours(1);
 const ABSOLUTE_LIMIT: SignedDuration = SignedDuration::from_hours(12);
 /// A session that is in use is written this often.
@@ -52,8 +59,18 @@ impl Stamp {
     }
 }
 
+/// How far a login to the pages has come.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The password was right. The session's secret is only a ticket for giving the code.
+    AwaitsCode,
+    LoggedIn,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Session {
+    stage: Stage,
     user: String,
     /// In Unix time.
     since: i64,
@@ -66,7 +83,10 @@ impl Session {
     /// When it ends unless it is used again.
     fn expiry(&self, now: Timestamp) -> Timestamp {
         let began = Timestamp::from_second(self.since).unwrap_or_default();
-        (now + IDLE_LIMIT).min(began + ABSOLUTE_LIMIT)
+        match self.stage {
+            Stage::AwaitsCode => began + CODE_LIMIT,
+            Stage::LoggedIn => (now + IDLE_LIMIT).min(began + ABSOLUTE_LIMIT),
+        }
     }
 }
 
@@ -90,15 +110,16 @@ impl Accounts {
     /// Begins a session for a user who has just logged in, and gives its secret.
     pub(crate) async fn begin_session(
         &self,
-        user: &Key,
-        stored_hash: &[u8],
-        account: &Node,
+        accepted: &Accepted,
+        stage: Stage,
         address: Option<IpAddr>,
     ) -> Result<String> {
+        let Accepted { user, stored_hash, account, .. } = accepted;
         let secret = prefix(owners::identity(user, account)) + &secrets::random_text()?;
         let now = Timestamp::now();
         let stamps = Stamp::of_session(user, stored_hash, account).into();
-        let session = Session { user: user.name().into(), since: now.as_second(), address, stamps };
+        let session =
+            Session { stage, user: user.name().into(), since: now.as_second(), address, stamps };
         let expiry = session.expiry(now);
         self.sessions().put(&record_name(&secret).unwrap_or_default(), session, expiry).await?;
         Ok(secret)
@@ -110,6 +131,15 @@ impl Accounts {
         secret: &str,
         remote: Option<IpAddr>,
     ) -> Result<Option<Key>> {
+        Ok(self.find_session(secret, Stage::LoggedIn, remote).await?.map(|accepted| accepted.user))
+    }
+
+    pub(crate) async fn find_session(
+        &self,
+        secret: &str,
+        stage: Stage,
+        remote: Option<IpAddr>,
+    ) -> Result<Option<Accepted>> {
         let Some(name) = record_name(secret) else { return Ok(None) };
         let sessions = self.sessions();
         let mut kept = sessions.get(&name, Freshness::ForLogin).await?;
@@ -118,7 +148,10 @@ impl Accounts {
             kept = sessions.list(&name).await?.pop().map(|(_, kept)| kept);
         }
         let Some(Kept { value: session, expires }) = kept else { return Ok(None) };
-        let Some(user) = self.user_if_session_holds(&session, remote).await? else {
+        if session.stage != stage {
+            return Ok(None);
+        }
+        let Some(accepted) = self.accept_if_session_holds(&session, remote).await? else {
             // A stranger who has the secret is refused by `allow_from`, and ends the session with it.
             sessions.delete(&name).await?;
             return Ok(None);
@@ -132,14 +165,14 @@ impl Accounts {
             // If this fails the session still holds, and its next request tries again.
             drop(sessions.update(&name, renew).await);
         }
-        Ok(Some(user))
+        Ok(Some(accepted))
     }
 
-    async fn user_if_session_holds(
+    async fn accept_if_session_holds(
         &self,
         session: &Session,
         remote: Option<IpAddr>,
-    ) -> Result<Option<Key>> {
+    ) -> Result<Option<Accepted>> {
         let origin = Origin { service: WEB, remote };
         let (user, credentials) = self.credentials(session.user.as_bytes(), Some(origin)).await?;
         let (Some(user), Credentials { refusal: None, stored_hash, account }) = (user, credentials)
@@ -147,7 +180,10 @@ impl Accounts {
             return Ok(None);
         };
         let stamps = Stamp::of_session(&user, &stored_hash, &account);
-        Ok(stamps.iter().all(|stamp| session.stamps.contains(stamp)).then_some(user))
+        if !stamps.iter().all(|stamp| session.stamps.contains(stamp)) {
+            return Ok(None);
+        }
+        Ok(Some(Accepted { user, account, stored_hash, app_password: None, was_remembered: false }))
     }
 
     /// Ends a session. No server accepts it once this returns.
@@ -191,8 +227,10 @@ impl Editor<'_> {
         let current = current.and_then(record_name);
         let mut listed = Vec::new();
         for (name, kept) in self.accounts.sessions().list(&prefix(self.identity())).await? {
-            let Session { since, address, .. } = kept.value;
-            if self.accounts.user_if_session_holds(&kept.value, address).await?.is_some() {
+            let Session { stage, since, address, .. } = kept.value;
+            if stage == Stage::LoggedIn
+                && self.accounts.accept_if_session_holds(&kept.value, address).await?.is_some()
+            {
                 listed.push(SessionInfo { since, address, is_current: Some(name) == current });
             }
         }

@@ -101,7 +101,7 @@ impl<'a> Call<'a> {
 
     /// Makes all the writes from here on one change in the history.
     #[must_use]
-    pub fn as_one_change(self) -> Self {
+    pub fn in_one_change(self) -> Self {
         let unchecked = self.unchecked.with_actor(self.unchecked.actor().for_operation());
         Self { unchecked, ..self }
     }

@@ -24,5 +24,4 @@ pub use limits::groups_of;
 pub use lookalike::has_lookalike;
 pub use problems::{Problem, in_change, in_collection_name, in_record};
 pub use public_key::parse_public_key;
-pub use rosterd_plugin::fields::parse_date;
-pub use values::parse_network;
+pub use rosterd_plugin::fields::{parse_date, parse_network};

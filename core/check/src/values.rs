@@ -1,32 +1,12 @@
 //! Whether one value fits its field's type.
 
-use std::net::IpAddr;
-
-use ipnet::IpNet;
 use rosterd_password::{Hash, HashError};
 use rosterd_plugin::{
     Error, Result,
-    fields::{Field, LoginRole, Type, parse_date, parse_size},
+    fields::{Field, LoginRole, Type, parse_date, parse_network, parse_size},
     is_one_address, limits, parse_counter, parse_flag,
     routing::MAX_ADDRESS,
 };
-
-/// Reads an IP address or a network.
-pub fn parse_network(text: &str) -> Result<IpNet> {
-    if let Ok(address) = text.parse::<IpAddr>() {
-        return Ok(address.to_canonical().into());
-    }
-    let network: IpNet = text
-        .parse()
-        .map_err(|_| Error::invalid("expected an IP address or a network such as 10.0.0.0/8"))?;
-    // Clients' addresses are compared as IPv4, so `::ffff:10.0.0.0/104` must become `10.0.0.0/8`.
-    if let (IpNet::V6(_), address @ IpAddr::V4(_)) = (network, network.addr().to_canonical())
-        && let Some(prefix_length) = network.prefix_len().checked_sub(96)
-    {
-        return Ok(IpNet::new_assert(address, prefix_length));
-    }
-    Ok(network)
-}
 
 /// Checks a field's value, or one item of its list. The error gives the form that would work.
 pub fn check(field: &Field, value: &[u8]) -> Result<()> {

@@ -113,7 +113,7 @@ pub enum Command {
     )]
     Serve {
         /// Also start the web pages, and print a link for the first admin if there is none
-        #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8424")]
+        #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = rosterd_host::DEFAULT_WEB_ADDRESS)]
         web: Option<String>,
     },
     /// Check the configuration, the plugins, the stores and every record

@@ -56,6 +56,7 @@ const PLUGINS: &[Entry] = &[
     rosterd_sftp::rosterd_plugin,
     rosterd_pure_ftpd::rosterd_plugin,
     rosterd_resp::rosterd_plugin,
+    rosterd_web::rosterd_plugin,
 ];
 
 #[cfg(not(feature = "built-in"))]

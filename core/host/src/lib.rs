@@ -31,7 +31,7 @@ mod status;
 mod stores;
 
 pub use actor::unix_user;
-pub use config::Config;
+pub use config::{Config, DEFAULT_WEB_ADDRESS};
 pub use data_check::{Finding, check_data, check_record, summary as check_summary};
 pub use plugins::{Entry, Plugin, Plugins};
 pub use serve::{check, serve};

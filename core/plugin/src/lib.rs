@@ -48,8 +48,8 @@ pub use service::Service;
 pub use spelling::{ascii_spelling, is_domain, may_be_international, other_spelling};
 pub use task::Task;
 pub use tree::{
-    Children, FieldError, Key, Name, Node, Path, Pattern, Position, compare_names, fold_case, json,
-    limits, list_index, parse_counter, parse_flag,
+    Children, FieldError, Key, Name, Node, Path, Pattern, Position, compare_names, fold_case,
+    is_set, json, limits, list_index, parse_counter, parse_flag,
 };
 pub use users::UserChange;
 pub use write::{Declined, Outcome, Step, Write};

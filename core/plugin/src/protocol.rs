@@ -182,6 +182,13 @@ pub struct Listener {
     pub folder: PathBuf,
 }
 
+impl Listener {
+    /// Whether only this machine can connect: it is a unix socket, or on loopback.
+    pub fn is_local(&self) -> bool {
+        self.tcp.is_none_or(|address| address.ip().to_canonical().is_loopback())
+    }
+}
+
 /// What is at the start of the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame {

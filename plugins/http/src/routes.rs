@@ -181,7 +181,9 @@ mod tests {
     use super::*;
 
     /// The requests that have no route, each with the reason.
-    const NOT_OFFERED: [(&str, &str); 5] = [
+    const NOT_OFFERED: [(&str, &str); 7] = [
+        ("note-proxy", "it is a plugin's word about its own clients"),
+        ("give-code", "it finishes a login to the web pages"),
         ("bind", "its proof belongs to one connection of a protocol such as LDAP"),
         ("log-in", "it begins a session of the web pages, and REST takes tokens"),
         ("log-out", "it ends the caller's own session, and a token has none"),

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rosterd_plugin::{Error, Result};
+use rosterd_plugin::{Error, Result, protocol::Listener};
 use rustls::{
     NamedGroup, ServerConfig,
     crypto::CryptoProvider,
@@ -22,6 +22,21 @@ use rustls::{
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+/// The paths of an entry's `certificate` and `key`, which must come together; none if it has neither.
+pub fn files(
+    listener: &Listener,
+    certificate: Option<&Path>,
+    key: Option<&Path>,
+) -> Result<Option<(PathBuf, PathBuf)>> {
+    match (certificate, key) {
+        (Some(certificate), Some(key)) => {
+            Ok(Some((listener.folder.join(certificate), listener.folder.join(key))))
+        }
+        (None, None) => Ok(None),
+        _ => Err(Error::invalid("`certificate` and `key` go together")),
+    }
+}
 
 /// The settings for TLS 1.2 and 1.3, with the chain and the key in these PEM files.
 pub fn server_config(certificate: &Path, key: &Path) -> Result<ServerConfig> {

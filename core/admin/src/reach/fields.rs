@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rosterd_plugin::{
     Error, Key, Node, Path, Result,
     fields::{ADMIN_MAY_ENABLE, Field, Known, Place, Role, Schema},
-    parse_flag,
+    is_set, parse_flag,
 };
 
 use crate::{DOMAINS, USERS};
@@ -26,11 +26,6 @@ pub type FieldWrite = (Path, Option<Node>);
 
 pub fn closed(path: &Path) -> Error {
     Error::denied(format!("{path} is closed to you"))
-}
-
-/// Whether a flag that suspends is set. One that cannot be read suspends too.
-pub fn is_set(flag: Option<&Node>) -> bool {
-    flag.is_some_and(|flag| flag.value().is_none_or(|value| parse_flag(value) != Ok(false)))
 }
 
 impl Opened<'_> {

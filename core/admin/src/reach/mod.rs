@@ -19,7 +19,7 @@ mod writes;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-pub use fields::{DISABLED, Opened, is_set};
+pub use fields::{DISABLED, Opened};
 use rosterd_accounts::Accounts;
 use rosterd_plugin::{
     Error, Key, Node, Path, Result, domain_of,

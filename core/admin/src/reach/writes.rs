@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use rosterd_plugin::{
     Declined, Error, Key, Node, Outcome, Path, Result, Step, Write, domain_of,
     fields::{ADMIN_MAY_ENABLE, Known, MANAGES, Role},
-    is_one_address, is_one_word,
+    is_one_address, is_one_word, is_set,
 };
 use rosterd_store::Freshness;
 
 use super::{
     Opened, Reach,
-    fields::{DISABLED, closed, is_set},
+    fields::{DISABLED, closed},
     one_form,
 };
 use crate::{ALIASES, DOMAINS, USERS};
@@ -66,13 +66,14 @@ impl Reach {
             let moved_to = if let Step::Move(to) = step { Some(to) } else { None };
             for path in [path].into_iter().chain(moved_to) {
                 let key = record_of(path)?;
-                if !records.contains_key(&key) {
-                    self.allow_name(&key)?;
-                    self.catch_up(&key).await?;
-                    let record = self.open(&key).await?;
-                    guard(&record, &mut plan)?;
-                    records.insert(key, record);
+                if records.contains_key(&key) {
+                    continue;
                 }
+                self.allow_name(&key)?;
+                self.catch_up(&key).await?;
+                let record = self.open(&key).await?;
+                guard(&record, &mut plan)?;
+                records.insert(key, record);
             }
         }
         let mut departed = BTreeSet::new();

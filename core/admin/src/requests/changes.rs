@@ -123,7 +123,7 @@ impl Call<'_> {
 
 impl Answered for Create {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         call.require_writing()?;
         let key = call.key(&self.collection, self.name.trim()).await.map_err(in_name)?;
         names::check_new(&key).map_err(in_name)?;
@@ -171,7 +171,7 @@ impl Answered for Create {
 
 impl Answered for Edit {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         call.require_writing()?;
         let key = call.key(&self.collection, &self.name).await?;
         call.unchecked.catch_up(&key.path()).await?;
@@ -188,7 +188,7 @@ impl Answered for Edit {
             if let (ALIASES, TO, Some(targets)) = (key.collection(), &*change.field, &change.new) {
                 call.refuse_useless_targets(&key, targets).await?;
             }
-            if change.field == DISABLED && crate::reach::is_set(change.new.as_ref()) {
+            if change.field == DISABLED && rosterd_plugin::is_set(change.new.as_ref()) {
                 let checked = call.refuse_locking_self_out(std::slice::from_ref(&key));
                 checked.map_err(|failure| failure.in_field(DISABLED))?;
             }
@@ -209,7 +209,7 @@ impl Answered for Edit {
 
 impl Answered for Rename {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         let in_new_name = |failure: Failure| failure.in_field("to");
         let from = call.user_in_reach(&self.name).await?;
         let to = call.key(USERS, self.to.trim()).await.map_err(in_new_name)?;
@@ -224,7 +224,7 @@ impl Answered for Rename {
 
 impl Answered for SetDisabled {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         call.require_writing()?;
         if call.schema().place([&self.collection, "*", DISABLED]).field().is_none() {
             return Err(
@@ -266,7 +266,7 @@ impl Answered for SetDisabled {
 
 impl Answered for Delete {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         call.require_writing()?;
         let keys = call.existing(&self.collection, &self.names).await?;
         call.refuse_locking_self_out(&keys)?;

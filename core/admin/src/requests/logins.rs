@@ -5,8 +5,8 @@ use rosterd_plugin::{
     admin::{
         Caller,
         logins::{
-            Bind, Bound, CreateFirstAdmin, EndSessions, FirstAdminCode, ListSessions, LogIn,
-            LogOut, LoginOutcome, NewSession, SessionInfo,
+            Bind, Bound, CreateFirstAdmin, EndSessions, FirstAdminCode, GiveCode, ListSessions,
+            LogIn, LogOut, LoginOutcome, NewSession, SessionInfo,
         },
     },
 };
@@ -27,11 +27,17 @@ impl Administration {
 impl AnsweredForAnyone for LogIn {
     async fn answer(self, admin: &Administration, caller: Caller) -> Answer<LoginOutcome> {
         let user = admin.login_name(self.user).await?;
-        let code = self.code.as_deref();
+        let outcome = admin.accounts.log_in_to_pages(&user, &self.password, caller.remote).await?;
+        outcome.ok_or_else(not_logged_in)
+    }
+}
+
+impl AnsweredForAnyone for GiveCode {
+    async fn answer(self, admin: &Administration, caller: Caller) -> Answer<NewSession> {
         let client = admin.store.actor();
-        let outcome =
-            admin.accounts.log_in_to_pages(&user, &self.password, code, caller.remote, client);
-        outcome.await?.ok_or_else(not_logged_in)
+        let session =
+            admin.accounts.give_code(&self.ticket, &self.code, caller.remote, client).await?;
+        session.ok_or_else(not_logged_in)
     }
 }
 

@@ -68,6 +68,7 @@ const HANDLERS: &[(&str, Handler)] = &[
     for_anyone::<admin::credentials::CheckInvitation>(),
     for_anyone::<admin::credentials::AcceptInvitation>(),
     for_anyone::<admin::logins::LogIn>(),
+    for_anyone::<admin::logins::GiveCode>(),
     for_anyone::<admin::logins::Bind>(),
     for_anyone::<admin::logins::CreateFirstAdmin>(),
     logged_in::<admin::logins::WhoAmI>(),

@@ -23,7 +23,7 @@ impl Answered for Search {
         if call.reach.is_some() {
             allow_collection(&self.collection)?;
         }
-        if self.group.is_some() {
+        if self.group.is_some() || self.manages.is_some() {
             call.require_operator()?;
         }
         if !self.prefix.is_empty() {
@@ -79,11 +79,14 @@ async fn read(search: &Search, call: &Call<'_>, after: &str, limit: usize) -> Re
 /// The indexes and terms that a record must have.
 fn filters(search: &Search) -> Result<Vec<(Index, String)>> {
     let mut filters = Vec::new();
-    if let Some(group) = &search.group {
+    for (index, term) in
+        [(Index::MembersOfGroup, &search.group), (Index::ManagersOfDomain, &search.manages)]
+    {
+        let Some(term) = term else { continue };
         if search.collection != USERS {
-            return Err(Error::invalid("only users are in a group"));
+            return Err(Error::invalid("only users are in a group, or manage a domain"));
         }
-        filters.push((Index::MembersOfGroup, Index::MembersOfGroup.term(group)));
+        filters.push((index, index.term(term)));
     }
     if let Some(domain) = &search.domain {
         let index = match search.collection.as_str() {

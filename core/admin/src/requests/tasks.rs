@@ -89,7 +89,7 @@ fn read_import(request: StartImport) -> Answer<Import> {
 
 impl Answered for ConfirmImport {
     async fn answer(self, call: Call<'_>) -> Answer<Task> {
-        let call = call.as_one_change();
+        let call = call.in_one_change();
         call.require_tasks()?;
         call.require_writing()?;
         let server = call.admin.server()?;

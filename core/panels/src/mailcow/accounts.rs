@@ -16,21 +16,23 @@ use crate::{
 };
 
 const MAILBOXES: &str = "
-    SELECT m.*, d.domain AS hosted_domain, t.username AS second_factor, k.secret AS totp_key,
+    SELECT m.*, d.domain AS hosted_domain, t.factors, k.secret AS totp_key,
         d.backupmx, d.relay_all_recipients, d.relay_unknown_only
     FROM {mailbox} m
     LEFT JOIN {domain} d ON d.domain = m.domain
-    LEFT JOIN (SELECT DISTINCT username FROM {tfa} WHERE active = 1) t ON t.username = m.username
-    LEFT JOIN {tfa} k ON k.id =
-        (SELECT MAX(id) FROM {tfa} WHERE username = m.username AND active = 1 AND authmech = 'totp')";
+    LEFT JOIN (SELECT username, COUNT(*) AS factors FROM {tfa} WHERE active = 1 GROUP BY username) t
+        ON t.username = m.username
+    LEFT JOIN (SELECT username, MAX(secret) AS secret FROM {tfa}
+        WHERE active = 1 AND authmech = 'totp' GROUP BY username) k ON k.username = m.username";
 
 const ADMINS: &str = "
-    SELECT a.*, r.domain AS managed, t.username AS second_factor, k.secret AS totp_key
+    SELECT a.*, r.domain AS managed, t.factors, k.secret AS totp_key
     FROM {admin} a
     LEFT JOIN {domain_admins} r ON r.username = a.username AND r.active = 1 AND r.domain <> 'ALL'
-    LEFT JOIN (SELECT DISTINCT username FROM {tfa} WHERE active = 1) t ON t.username = a.username
-    LEFT JOIN {tfa} k ON k.id =
-        (SELECT MAX(id) FROM {tfa} WHERE username = a.username AND active = 1 AND authmech = 'totp')
+    LEFT JOIN (SELECT username, COUNT(*) AS factors FROM {tfa} WHERE active = 1 GROUP BY username) t
+        ON t.username = a.username
+    LEFT JOIN (SELECT username, MAX(secret) AS secret FROM {tfa}
+        WHERE active = 1 AND authmech = 'totp' GROUP BY username) k ON k.username = a.username
     ORDER BY LOWER(a.username), r.domain";
 
 const APP_PASSWORDS: &str = "
@@ -153,10 +155,17 @@ fn set_login(user: &mut RecordBuilder, row: &ForeignRow, attributes: &Attributes
     Ok(())
 }
 
-/// Gives the newest authenticator app, and no security key. The result is false if the row has a second
-/// factor and none has arrived.
+/// Gives one authenticator app, and no security key. The result is false if the row has a second factor
+/// and none has arrived.
 fn set_second_factor(user: &mut RecordBuilder, row: &ForeignRow) -> Result<bool> {
-    Ok(row.text("second_factor")?.is_empty() || set_totp(user, row.text("totp_key")?))
+    let factors = row.number("factors")?;
+    let has_arrived = set_totp(user, row.text("totp_key")?);
+    if has_arrived && factors > 1 {
+        user.report(format_args!(
+            "only one authenticator app of its {factors} second factors has arrived"
+        ));
+    }
+    Ok(has_arrived || factors == 0)
 }
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {

@@ -9,6 +9,7 @@ use crate::fields::Role;
 super::requests! {
     "who-am-i": WhoAmI => Me,
     "log-in": LogIn => LoginOutcome,
+    "give-code": GiveCode => NewSession,
     "log-out": LogOut => (),
     "bind": Bind => Bound,
     "list-sessions": ListSessions => Vec<SessionInfo>,
@@ -46,8 +47,16 @@ pub struct LogIn {
     pub user: String,
     /// The password.
     pub password: String,
+}
+
+/// Finishes a login that needs a code. A wrong code is the failure `Invalid`, and can be tried again.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GiveCode {
+    /// What [`LoginOutcome::NeedsCode`] gave.
+    pub ticket: String,
     /// The second factor's code, or a recovery code.
-    pub code: Option<String>,
+    pub code: String,
 }
 
 /// What [`LogIn`] gives, unless it is refused.
@@ -56,8 +65,8 @@ pub struct LogIn {
 pub enum LoginOutcome {
     /// The user is logged in.
     Session(NewSession),
-    /// The password is right. Ask again with the code.
-    NeedsCode,
+    /// The password is right. This is the ticket for [`GiveCode`], which holds for five minutes.
+    NeedsCode(String),
 }
 
 /// A session that has just begun.

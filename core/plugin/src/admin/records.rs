@@ -34,7 +34,7 @@ pub struct FormField {
 }
 
 /// A page of a collection's records. It takes time in proportion to the page.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
     /// Such as `users`.
@@ -45,6 +45,8 @@ pub struct Search {
     pub domain: Option<String>,
     /// The group that users must be in.
     pub group: Option<String>,
+    /// The domain that users must manage; `*` finds the operators.
+    pub manages: Option<String>,
     /// The `next` of the page before.
     pub after: Option<String>,
     /// The most records to give: 50 unless set, and at most 1,000.

@@ -17,4 +17,4 @@ pub use built_in::{
 pub use field::{Field, LoginRole, Role, Type};
 pub use index::Index;
 pub use schema::{Known, Place, Schema};
-pub use values::{Right, parse_date, parse_size, parse_thousandths};
+pub use values::{Right, parse_date, parse_network, parse_size, parse_thousandths};

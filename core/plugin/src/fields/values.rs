@@ -1,5 +1,8 @@
 //! The values of known fields that several parts of rosterd read.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -98,4 +101,21 @@ fn size(text: &str, bare_unit: u64) -> Option<u64> {
         _ => return None,
     };
     whole.parse::<u64>().ok()?.checked_mul(unit)?.checked_add(unit * hundredths / 100)
+}
+
+/// Reads an IP address or a network.
+pub fn parse_network(text: &str) -> Result<IpNet> {
+    if let Ok(address) = text.parse::<IpAddr>() {
+        return Ok(address.to_canonical().into());
+    }
+    let network: IpNet = text
+        .parse()
+        .map_err(|_| Error::invalid("expected an IP address or a network such as 10.0.0.0/8"))?;
+    // Clients' addresses are compared as IPv4, so `::ffff:10.0.0.0/104` must become `10.0.0.0/8`.
+    if let (IpNet::V6(_), address @ IpAddr::V4(_)) = (network, network.addr().to_canonical())
+        && let Some(prefix_length) = network.prefix_len().checked_sub(96)
+    {
+        return Ok(IpNet::new_assert(address, prefix_length));
+    }
+    Ok(network)
 }

@@ -12,7 +12,7 @@ mod serialized;
 pub use de::FieldError;
 pub(crate) use name::is_folded;
 pub use name::{Key, Name, compare_names, fold_case, list_index};
-pub use node::{Children, Node, parse_counter, parse_flag};
+pub use node::{Children, Node, is_set, parse_counter, parse_flag};
 pub use path::Path;
 pub use pattern::{Pattern, Position};
 

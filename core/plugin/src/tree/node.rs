@@ -169,6 +169,11 @@ fn parse_text<T>(value: &[u8], parse: impl FnOnce(&str) -> Option<T>) -> Option<
     str::from_utf8(value).ok().and_then(parse)
 }
 
+/// Whether a flag that forbids something, such as `disabled`, is set. One that cannot be read counts as set.
+pub fn is_set(flag: Option<&Node>) -> bool {
+    flag.is_some_and(|flag| flag.value().is_none_or(|value| parse_flag(value) != Ok(false)))
+}
+
 impl Default for Node {
     fn default() -> Self {
         Self::EMPTY
