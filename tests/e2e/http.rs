@@ -82,7 +82,7 @@ fn null_in_a_body_is_refused_and_changes_nothing() {
 
 #[test]
 #[ignore = "needs openapi-python-client"]
-fn a_client_generated_from_the_description_reaches_every_operation() {
+fn a_client_generated_from_the_description_reaches_the_tree_and_reads_each_kind_of_reply() {
     let site = Site::default();
     let port = free_port();
     let entry = format!("{{name: http, listen: '127.0.0.1:{port}', token: t, secrets: true}}");
@@ -96,6 +96,9 @@ fn a_client_generated_from_the_description_reaches_every_operation() {
     let amy = "'users/amy@example.org'";
     let credits = "'users/amy@example.org/credits'";
     let log_in = "body=Login(user='amy@example.org', password='x')";
+    let user = "'amy@example.org'";
+    let domains = "CreateCollection.DOMAINS";
+    let change = "FieldChange('fullname', new='Amy')";
     let calls = [
         (
             "put",
@@ -115,17 +118,35 @@ fn a_client_generated_from_the_description_reaches_every_operation() {
         ),
         ("password", "body=PasswordChange(user='amy@example.org', new='x')".into(), "204"),
         ("login", log_in.into(), "200"),
+        ("records.who_am_i", String::new(), "200"),
+        ("records.create", format!("{domains}, body=NewRecord('example.org')"), "201"),
+        ("records.domain_usage", "'example.org'".into(), "200"),
+        ("records.edit_record", format!("'users', {user}, body=Edit([{change}])"), "200"),
+        ("records.read_record", format!("'users', {user}"), "200"),
+        ("records.search_records", "'users', prefix='am'".into(), r#"200 {"records":[{"#),
+        ("history.history", String::new(), r#"200 {"entries":[{"#),
+        ("credentials.add_token", format!("{user}, body=NewToken('a/b')"), "201"),
+        ("credentials.list_credentials", user.into(), "200"),
+        ("credentials.delete_token", format!("{user}, 'a/b'"), "204"),
+        ("credentials.propose_totp", user.into(), "200"),
+        ("credentials.invite", user.into(), "201"),
+        ("server.add_ban", "body=NewBan('192.0.2.0/24')".into(), "204"),
+        ("server.list_bans", String::new(), "200 [{"),
+        ("server.delete_ban", "'192.0.2.0/24'".into(), "204"),
+        ("server.status", String::new(), "200"),
+        ("server.start_check", String::new(), "202"),
         ("delete", amy.into(), "204"),
         ("login", log_in.into(), "403"),
     ];
     let mut script = format!(
-        "from roster import AuthenticatedClient\nfrom roster.models import *\n\
+        "import functools\nfrom roster import AuthenticatedClient\nfrom roster.models import *\n\
          client = AuthenticatedClient('http://127.0.0.1:{port}/v1', 't', httpx_args={{'trust_env': False}})\n"
     );
     for (operation, arguments, _) in &calls {
+        let (tag, operation) = operation.split_once('.').unwrap_or(("default", operation));
         script += &format!(
-            "from roster.api.default import {operation}\n\
-             response = {operation}.sync_detailed({arguments}, client=client)\n\
+            "from roster.api.{tag} import {operation}\n\
+             response = functools.partial({operation}.sync_detailed, client=client)({arguments})\n\
              print(int(response.status_code), response.content.decode().strip())\n"
         );
     }
@@ -203,10 +224,18 @@ fn the_token_is_required_and_bodies_may_come_in_chunks() {
         &exchange(&server.socket, request.as_bytes()),
         &["HTTP/1.1 100 Continue", "\"41\"", "\"81\""],
     );
-    assert_has(
-        &exchange(&server.socket, format!("{head}Content-Length: 1\r\n\r\n1").as_bytes()),
-        &["400", "not clear"],
+    // A proxy may have gone by the other length, so nothing after such a request is trusted.
+    let request = format!("{head}Content-Length: 1\r\n\r\n1\r\n0\r\n0\r\n\r\n").repeat(2);
+    assert_eq!(exchange(&server.socket, request.as_bytes()).matches("HTTP/1.1 ").count(), 1);
+    site.write(
+        "b.yaml",
+        "plugins: [{name: http, listen: 'unix:b.sock', token: a, dovecot_token: a}]",
     );
-    site.write("b.yaml", "plugins: [{name: http, listen: 'unix:b.sock'}]");
-    site.run(&["--config", "b.yaml", "check"]).fails(2, &["b.yaml:1", "token"]);
+    site.run(&["--config", "b.yaml", "check"]).fails(2, &["b.yaml:1", "must differ"]);
+    // An entry with no token of its own takes only those of users.
+    let server = site.serve_config("b", "plugins: [{name: http, listen: 'unix:b.sock'}]");
+    for token in ["", "secret"] {
+        let request = format!("GET /v1/me HTTP/1.1\r\nAuthorization: Bearer {token}\r\n\r\n");
+        assert!(exchange(&server.socket, request.as_bytes()).starts_with("HTTP/1.1 401"));
+    }
 }

@@ -29,6 +29,7 @@ mod operations;
 mod panels;
 mod plugins;
 mod policy;
+mod reach;
 mod released;
 mod resp;
 mod round_trips;

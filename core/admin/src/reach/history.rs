@@ -3,14 +3,20 @@
 //! A name can have had an earlier owner: a user who was deleted, or a customer who gave the domain up.
 //! The history is read from the newest entry backwards, so the deletion or renaming of a name is met
 //! before any of its earlier owner's changes. From there on that name is no longer the caller's.
+//! The same goes for a user who used to manage more than the caller does.
 
 use std::collections::{BTreeSet, HashMap};
 
 use rosterd_history::{Change, Entry, Moved, Shown};
-use rosterd_plugin::{Key, Node, Result, backend::Record, fields::Role, other_spelling};
+use rosterd_plugin::{
+    Key, Node, Result,
+    backend::Record,
+    fields::{MANAGES, Role},
+    other_spelling,
+};
 
-use super::{Opened, Reach, domain_name};
-use crate::{DOMAINS, USERS, call::user_in_actor_name};
+use super::{Opened, Reach, domain_name, one_form, writes::items};
+use crate::{ALIASES, DOMAINS, USERS, call::user_in_actor_name};
 
 /// What the history calls anyone outside the caller's reach.
 const SOMEONE_ELSE: &str = "an administrator";
@@ -59,6 +65,8 @@ impl<'a> HistoryFilter<'a> {
             if let Some(role) = self.role_in(&key, change).await? {
                 theirs.push((change, role));
             }
+            // An alias that had the name before the user did was not their forward.
+            self.has_own_name_ended |= change.creates_record() && key == self.reach.user;
         }
         Ok(theirs)
     }
@@ -75,12 +83,14 @@ impl<'a> HistoryFilter<'a> {
             Some(role) => *role,
             None => self.reach.role_towards(key).await?,
         };
-        let was_above = key.collection() == USERS
-            && change.path.depth() == 2
-            && change.old.as_ref().is_some_and(|user| self.reach.is_above(key.name(), user));
-        // The older changes under this name were made to that user too.
-        let role = if was_above { None } else { role };
-        self.roles.insert(key.clone(), role);
+        if self.was_above(key, change) {
+            // The older changes under this name were made to that user too, or to their forward.
+            for key in [key.clone(), Key::new(ALIASES, key.name())?] {
+                let role = self.reach.role_if(false, &key);
+                self.roles.insert(key, role);
+            }
+        }
+        let role = *self.roles.entry(key.clone()).or_insert(role);
         let has_domain_ended =
             domain_name(key).is_some_and(|name| self.ended_domains.contains(&name));
         Ok(match role {
@@ -90,6 +100,20 @@ impl<'a> HistoryFilter<'a> {
             }
             _ => None,
         })
+    }
+
+    /// Whether, just before this change, its record was a user with powers that the caller lacks.
+    fn was_above(&self, key: &Key, change: &Change) -> bool {
+        let Some(old) = change.old.as_ref().filter(|_| key.collection() == USERS) else {
+            return false;
+        };
+        match change.path.fields().next() {
+            None => self.reach.is_above(key.name(), old),
+            Some(MANAGES) => {
+                items(old).iter().any(|domain| !self.reach.domains.contains(&one_form(domain)))
+            }
+            Some(_) => false,
+        }
     }
 
     /// What the caller sees of one line of a change; none if that is nothing.

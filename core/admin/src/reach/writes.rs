@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rosterd_plugin::{
     Declined, Error, Key, Node, Outcome, Path, Result, Step, Write, domain_of,
-    fields::{ADMIN_MAY_ENABLE, Known, MANAGES, Role},
+    fields::{ADMIN_MAY_ENABLE, Field, Known, MANAGES, Role},
     is_one_address, is_one_word, is_set,
 };
 use rosterd_store::Freshness;
@@ -202,10 +202,13 @@ impl Reach {
             _ => None,
         };
         self.allow_field(record, &path, written.as_ref())?;
-        let is_flag = path.fields().next().is_some_and(|name| name == DISABLED);
-        if is_flag && matches!(step, Step::Add(_) | Step::Take(_)) {
-            return Err(Error::invalid(format!("{path} is a flag, not a counter")));
+        // The result of an add would pass none of the rules above, and would have no history.
+        let field = self.schema.place(path.names()).field();
+        let is_counter = field.is_some_and(Field::is_plain_counter);
+        if matches!(step, Step::Add(_) | Step::Take(_)) && !is_counter {
+            return Err(Error::invalid(format!("{path} is not a counter")));
         }
+        let is_flag = path.fields().next().is_some_and(|name| name == DISABLED);
         let position = plan.push(path, step);
         if is_flag && is_set(written.as_ref()) {
             plan.push(record.key.path().child(ADMIN_MAY_ENABLE)?, Step::Replace("true".into()));
@@ -241,8 +244,8 @@ impl Reach {
             (USERS, MANAGES) if !is_managed(item) => {
                 Err(Error::denied(format!("you do not manage {item}")))
             }
-            (_, SENDERS) if !domain_of(item).is_some_and(is_managed) => {
-                Err(Error::denied(format!("{item} is not in a domain that you manage")))
+            (_, SENDERS) if !is_one_address(item) || !domain_of(item).is_some_and(is_managed) => {
+                Err(Error::denied(format!("{item} is not an address in a domain that you manage")))
             }
             // Postfix gives a target with no domain to a local user or program of the server.
             (ALIASES, TO) if !item.contains('@') || !is_one_address(item) => Err(Error::invalid(
@@ -262,7 +265,7 @@ fn suspended(key: &Key) -> Error {
 }
 
 /// The texts in a list, at any depth. A single value counts as a list of one.
-fn items(node: &Node) -> BTreeSet<String> {
+pub(super) fn items(node: &Node) -> BTreeSet<String> {
     match node.value() {
         Some([]) => BTreeSet::new(),
         Some(value) => BTreeSet::from([String::from_utf8_lossy(value).into_owned()]),
