@@ -40,3 +40,4 @@ mod tasks;
 mod transfer;
 mod two_servers;
 mod undo;
+mod web;

@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: the real binary, and servers of their own.
 
+mod browser;
 mod build;
 mod c;
 mod database;
@@ -8,6 +9,7 @@ mod exchange;
 mod ftp;
 mod mail;
 mod mail_clients;
+mod pages;
 mod postfix;
 mod postfixadmin;
 mod process;
@@ -20,6 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use browser::Browser;
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
 pub use doors::{Doors, Said};
@@ -27,6 +30,7 @@ pub use exchange::{exchange, http_call, http_response};
 pub use ftp::Ftp;
 pub use mail::MailSystem;
 pub use mail_clients::{Imap, Smtp};
+pub use pages::{Page, Pages, authenticator_code};
 pub use postfix::Postfix;
 pub use postfixadmin::PostfixAdmin;
 pub use process::{Process, Ran, run};

@@ -8,6 +8,7 @@ mod sessions;
 mod sieve;
 mod system;
 mod userdb;
+mod web;
 
 use std::process::Command;
 

@@ -18,6 +18,9 @@ const CHANGES_PER_ENTRY: usize = 20;
 /// other pages, and a later one was asked for.
 const FIRST_PAGE_TIME: Duration = Duration::from_millis(25);
 const LATER_PAGE_TIME: Duration = Duration::from_secs(1);
+/// A first page searches this many rows however long that takes. With a distant database, its time
+/// would otherwise be over before the first row had come.
+const MIN_ROWS: usize = 100;
 
 /// A page while its rows are read.
 struct Reading<'a> {
@@ -51,6 +54,7 @@ impl Answered for History {
         }
         let mut began = Instant::now();
         let mut previous_id = None;
+        let mut searched_rows = 0;
         while let Some(row) = rows.next_row().await? {
             let id = row::first_id(row.key.name())?;
             let is_within_entry = previous_id.replace(id) == Some(id);
@@ -58,12 +62,13 @@ impl Answered for History {
                 began = Instant::now();
             }
             let must_end = match newest {
-                None => began.elapsed() > FIRST_PAGE_TIME,
+                None => searched_rows >= MIN_ROWS && began.elapsed() > FIRST_PAGE_TIME,
                 Some(_) => began.elapsed() > LATER_PAGE_TIME && !is_within_entry,
             };
             if must_end || (reading.entries.len() >= limit && !is_within_entry) {
                 return Ok(reading.end_before(id));
             }
+            searched_rows += 1;
             let may_concern = match &reading.filter {
                 Some(filter) => filter.may_concern(&row),
                 None => row::may_mention(&row, &scope),
