@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds target/rosterd_VERSION_ARCH.deb, from $ROSTERD_BIN or else a new release build.
+# Builds target/rosterd_VERSION_ARCH.deb, from $ROSTERD_BIN or else a new build in the profile `dist`.
 # With --odbc first it also builds rosterd-odbc_VERSION_ARCH.deb, which takes unixodbc-dev.
 set -eu
 cd "$(dirname "$0")/.."
@@ -8,8 +8,8 @@ if [ "${1:-}" = --odbc ]; then
     with_odbc=yes
     shift
 fi
-[ -n "${ROSTERD_BIN:-}" ] || cargo build --release --locked --package rosterd
-binary=${ROSTERD_BIN:-target/release/rosterd}
+[ -n "${ROSTERD_BIN:-}" ] || cargo build --profile dist --locked --package rosterd
+binary=${ROSTERD_BIN:-target/dist/rosterd}
 version=$("$binary" --version | cut -d' ' -f2)
 architecture=$(dpkg --print-architecture)
 # Whoever builds the package maintains it.
@@ -53,7 +53,7 @@ END
 dpkg-deb --root-owner-group -Zgzip --build "$tree" "${1:-target}/rosterd_${version}_$architecture.deb"
 
 [ -n "$with_odbc" ] || exit 0
-[ -n "${ROSTERD_BIN:-}" ] || cargo build --release --locked --package rosterd-odbc
+[ -n "${ROSTERD_BIN:-}" ] || cargo build --profile dist --locked --package rosterd-odbc
 rm -rf "${tree:?}"/*
 install -D -s -m 644 "$(dirname "$binary")/librosterd_odbc.so" -t "$tree/usr/lib/rosterd/plugins"
 install -D -m 644 LICENSE-MIT "$share/doc/rosterd-odbc/copyright"
