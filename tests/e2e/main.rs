@@ -41,3 +41,4 @@ mod tasks;
 mod transfer;
 mod two_servers;
 mod undo;
+mod web;
