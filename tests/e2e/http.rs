@@ -33,7 +33,7 @@ fn each_resource_answers_as_its_description_says() {
         ("POST /v1/add/users/amy/n", "1.5", "400"),
         ("PUT /v1/tree/users/amy/n", "{", "400"),
         ("POST /v1/password", r#"{"user": "amy", "new": "y"}"#, "403"),
-        ("POST /v1/password", r#"{"user": "amy", "password": "x", "new": "y"}"#, "204"),
+        ("POST /v1/password", r#"{"user": "amy", "password": "x", "new": "a long phrase"}"#, "204"),
         ("PUT /v1/tree/users/amy+own", "{}", "204"),
         ("POST /v1/dovecot/userdb", "amy+own", "200 ok\nuser=amy+own"),
         ("PUT /v1/tree/users/.%2Famy", "{}", "204"),
@@ -184,7 +184,7 @@ fn of_racing_conditional_writes_one_wins() {
     let response = http_response(&server.socket, "GET /v1/tree/users/amy", "", "");
     let header = format!(
         "If-Match: {}\r\n",
-        response.lines().find_map(|line| line.strip_prefix("ETag: ")).unwrap()
+        response.lines().find_map(|line| line.strip_prefix("Etag: ")).unwrap()
     );
     let put = |n: u32| {
         http_call(&server.socket, "PUT /v1/tree/users/amy", &header, &format!(r#"{{"n": "w{n}"}}"#))

@@ -72,6 +72,22 @@ fn curl_sets_a_quota() {
 }
 
 #[test]
+#[ignore = "needs curl"]
+fn curl_adds_a_customer() {
+    let site = Site::default();
+    let address = format!("127.0.0.1:{}", free_port());
+    site.ok(&["set", "/users/john/fullname", "John"]);
+    let on_free_port = |part| snippet("http.md", part).replace("127.0.0.1:8425", &address);
+    let _server =
+        site.serve_config("a", &on_free_port("name: http").replace("${API_TOKEN}", "secret"));
+    let calls = on_free_port("api POST domains");
+    let replies = shell(&site, &format!("set -e\nAPI_TOKEN=secret\n{calls}")).ok();
+    assert!(replies.contains(r#"{"secret":"rosterd_"#), "{replies}");
+    assert_eq!(site.ok(&["get", "/domains/example.org/limits/users"]), "20");
+    assert_eq!(site.ok(&["get", "/users/amy@example.org/manages/1"]), "example.org");
+}
+
+#[test]
 fn a_failed_login_is_logged_as_shown() {
     let site = Site::default();
     site.ok(&["set", "/users/amy/password", crate::accounts::OLD]);

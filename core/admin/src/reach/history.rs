@@ -107,7 +107,7 @@ impl<'a> HistoryFilter<'a> {
         let Some(old) = change.old.as_ref().filter(|_| key.collection() == USERS) else {
             return false;
         };
-        match change.path.fields().next() {
+        match change.path.fields().next().as_deref() {
             None => self.reach.is_above(key.name(), old),
             Some(MANAGES) => {
                 items(old).iter().any(|domain| !self.reach.domains.contains(&one_form(domain)))
