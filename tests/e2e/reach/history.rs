@@ -30,10 +30,13 @@ fn an_admin_sees_and_takes_back_the_changes_in_their_domain() {
     }
     assert_eq!(customers.everything(), before);
 
+    let their_targets = "tree/aliases/sales@other.example/to";
+    customers.listener().ok(&format!("PUT {their_targets}"), r#"["bob@our.example"]"#);
     let undo = admin.undo_for("POST users/bob@our.example/rename", r#"{"to": "rob@our.example"}"#);
     assert_eq!(admin.get("tree/aliases/sales@our.example/to"), json!(["rob@our.example"]));
     admin.ok(&undo, "");
     assert_eq!(admin.get("tree/aliases/sales@our.example/to"), json!(["bob@our.example"]));
+    assert_eq!(customers.listener().get(their_targets), json!(["bob@our.example"]));
     assert_eq!(admin.get("tree/users/bob@our.example/fullname"), "Bob");
 }
 
@@ -129,4 +132,45 @@ fn the_time_in_which_a_user_managed_more_stays_hidden() {
     assert_has(&seen, &["Rob"]);
     assert_lacks(&seen, &["other.example", "private", "root@"]);
     customers.assert_refused(&admin, 404, &[(&demotion, ""), (&deletion, "")]);
+}
+
+#[test]
+fn an_undo_does_not_give_powers_back_together_with_an_open_field() {
+    let customers = Customers::new();
+    let (admin, operator) = (customers.admin(), customers.listener());
+    operator.ok("PUT tree/users/cy@our.example", r#"{"manages": ["*"]}"#);
+    let demoted = r#"{"fullname": "Cy", "vacation": {"text": "away"}}"#;
+    let undo = operator.undo_for("PUT tree/users/cy@our.example", demoted);
+    assert_has(&admin.history("")[0].to_string(), &["away"]);
+    customers.assert_refused(&admin, 403, &[(&undo, "")]);
+}
+
+#[test]
+fn what_a_former_operator_did_stays_the_operators() {
+    let customers = Customers::new();
+    let (admin, root) = (customers.admin(), customers.user("root@our.example"));
+    let undo = root.undo_for("DELETE users/bob@our.example", "");
+    customers.listener().ok("DELETE users/root@our.example", "");
+    assert_eq!(admin.history("")[0]["actor"], "an administrator");
+    customers.assert_refused(&admin, 403, &[(&undo, "")]);
+}
+
+#[test]
+fn pages_lose_none_of_the_changes_that_shared_a_commit() {
+    let customers = Customers::new();
+    let (admin, operator) = (customers.admin(), customers.listener());
+    std::thread::scope(|scope| {
+        for writer in 0..8 {
+            let operator = &operator;
+            scope.spawn(move || {
+                for round in 0..4 {
+                    let name = format!("\"{writer} {round}\"");
+                    operator.ok("PUT tree/users/amy@our.example/fullname", &name);
+                }
+            });
+        }
+    });
+    for caller in [admin, operator] {
+        assert_eq!(caller.history("path=/users/amy@our.example/fullname&limit=1").len(), 32);
+    }
 }

@@ -79,10 +79,6 @@ impl<'a> HistoryFilter<'a> {
     }
 
     async fn role_in(&mut self, key: &Key, change: &Change) -> Result<Option<Role>> {
-        let role = match self.roles.get(key) {
-            Some(role) => *role,
-            None => self.reach.role_towards(key).await?,
-        };
         if self.was_above(key, change) {
             // The older changes under this name were made to that user too, or to their forward.
             for key in [key.clone(), Key::new(ALIASES, key.name())?] {
@@ -90,7 +86,8 @@ impl<'a> HistoryFilter<'a> {
                 self.roles.insert(key, role);
             }
         }
-        let role = *self.roles.entry(key.clone()).or_insert(role);
+        let role = self.role_then(key).await?;
+        self.roles.insert(key.clone(), role);
         let has_domain_ended =
             domain_name(key).is_some_and(|name| self.ended_domains.contains(&name));
         Ok(match role {
@@ -100,6 +97,14 @@ impl<'a> HistoryFilter<'a> {
             }
             _ => None,
         })
+    }
+
+    /// The caller's role towards a record, at the point that the reading has reached.
+    async fn role_then(&self, key: &Key) -> Result<Option<Role>> {
+        match self.roles.get(key) {
+            Some(role) => Ok(*role),
+            None => self.reach.role_towards(key).await,
+        }
     }
 
     /// Whether, just before this change, its record was a user with powers that the caller lacks.
@@ -137,7 +142,7 @@ impl<'a> HistoryFilter<'a> {
     /// The user who made an entry, if that is the caller or someone whom they manage.
     pub async fn actor_in_reach(&self, entry: &Entry) -> Result<Option<Key>> {
         let Some(user) = user_in_actor_name(&entry.actor) else { return Ok(None) };
-        Ok(self.reach.role_towards(&user).await?.map(|_| user))
+        Ok(self.role_then(&user).await?.map(|_| user))
     }
 
     /// Who made an entry, as far as the caller may know.

@@ -27,8 +27,6 @@ struct Reading<'a> {
     schema: &'a Schema,
     pattern: Pattern,
     filter: Option<HistoryFilter<'a>>,
-    /// The newest id that is wanted.
-    newest: Option<Id>,
     entries: Vec<Entry>,
 }
 
@@ -44,7 +42,7 @@ impl Answered for History {
         let limit = page_size(self.limit);
         let schema = call.schema();
         let filter = call.reach.as_ref().map(HistoryFilter::new);
-        let mut reading = Reading { schema: &schema, pattern, filter, newest, entries: Vec::new() };
+        let mut reading = Reading { schema: &schema, pattern, filter, entries: Vec::new() };
 
         let mut rows = call.unchecked.history(&Path::root(), None)?;
         // A filter must see the newer entries too, since they say whose the older ones are.
@@ -74,8 +72,13 @@ impl Answered for History {
                 None => row::may_mention(&row, &scope),
             };
             if may_concern {
+                // Pages end between rows, and a row's later entries have newer ids than its name.
+                let is_on_earlier_page = newest.is_some_and(|newest| id > newest);
                 for entry in row::read(&row)?.iter().rev() {
-                    reading.add(entry).await?;
+                    let lines = reading.lines_of(entry).await?;
+                    if !lines.is_empty() && !is_on_earlier_page {
+                        reading.add(entry, lines).await?;
+                    }
                 }
             }
             if can_skip && reading.entry_for(id).is_some_and(|entry| entry.is_cut_short) {
@@ -104,12 +107,7 @@ impl Reading<'_> {
         HistoryPage { entries: self.entries, next: Some(next.to_string()) }
     }
 
-    async fn add(&mut self, stored: &StoredEntry) -> Result<()> {
-        let lines = self.lines_of(stored).await?;
-        let is_on_earlier_page = self.newest.is_some_and(|newest| stored.id > newest);
-        if lines.is_empty() || is_on_earlier_page {
-            return Ok(());
-        }
+    async fn add(&mut self, stored: &StoredEntry, lines: Vec<Shown>) -> Result<()> {
         if self.entry_for(stored.id).is_none() {
             let actor = match &self.filter {
                 Some(filter) => filter.actor(stored).await?,

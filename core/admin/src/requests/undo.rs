@@ -25,7 +25,8 @@ use crate::{
 /// The most fields that a reply names as kept.
 const MAX_KEPT: usize = 100;
 
-/// The part of a change that the caller can see.
+/// The records in which the caller can see a change, each with all that the change did to it. An undo
+/// takes back what they cannot see in such a record too, so that must pass the rules as well.
 #[derive(Default)]
 struct Theirs {
     changes: BTreeMap<Key, Vec<Change>>,
@@ -77,6 +78,7 @@ impl Answered for Undo {
 async fn find_theirs(call: &Call<'_>, reach: &Reach, id: Id) -> Result<Theirs> {
     let mut filter = HistoryFilter::new(reach);
     let mut theirs = Theirs::default();
+    let mut seen = BTreeSet::new();
     let mut rows = call.unchecked.history(&Path::root(), None)?;
     while let Some(row) = rows.next_row().await? {
         if filter.may_concern(&row) {
@@ -86,8 +88,11 @@ async fn find_theirs(call: &Call<'_>, reach: &Reach, id: Id) -> Result<Theirs> {
                     continue;
                 }
                 theirs.is_by_one_of_them = filter.actor_in_reach(entry).await?.is_some();
-                for (change, _) in changes {
-                    let Some(key) = change.path.key() else { continue };
+                seen.extend(changes.iter().filter_map(|(change, _)| change.path.key()));
+                for change in entry.changes.iter().rev() {
+                    let Some(key) = change.path.key().filter(|key| reach.has_name(key)) else {
+                        continue;
+                    };
                     theirs.changes.entry(key).or_default().push(change.clone());
                 }
             }
@@ -97,6 +102,7 @@ async fn find_theirs(call: &Call<'_>, reach: &Reach, id: Id) -> Result<Theirs> {
             break;
         }
     }
+    theirs.changes.retain(|key, _| seen.contains(key));
     Ok(theirs)
 }
 
