@@ -355,8 +355,10 @@ fn a_veto_is_asked_for_remembered_logins_and_a_failing_one_never_passes() {
 fn the_throttle_does_not_show_whether_a_vetoed_password_was_right() {
     let site = site_on("sqlite:roster.db");
     let server = serve(&site, "a", "", "does: veto");
-    let is_throttled = |_: &u32| server.ask(&["LOGIN", "amy", "secret", "refuse"]) != "0";
-    assert!((0..30).any(|attempt| is_throttled(&attempt)));
+    let is_throttled = |password: &str| server.ask(&["LOGIN", "amy", password, "refuse"]) != "0";
+    // The right password takes one of the ten failures, as a wrong one does.
+    assert!(!is_throttled("secret"));
+    assert_eq!((0..30).find(|number| is_throttled(&format!("guess{number}"))), Some(9));
     assert_eq!(server.ask(&["LOGIN", "amy", "secret", "imap"]), "1");
 }
 

@@ -49,7 +49,8 @@ fn the_history_says_who_changed_what_through_every_interface() {
     assert_eq!(client.ask(&["TAKE", "/users/amy/credits/global", "1"]), "4");
     assert_eq!(client.ask(&["SET", "/users/amy/usage/mail/bytes", "7"]), "OK");
     assert_eq!(http_call(&server.socket, "DELETE /v1/tree/users/amy/quota/bytes", "", ""), "204 ");
-    let change = r#"{"user": "amy", "password": "old", "new": "new", "remote": "192.0.2.7"}"#;
+    let change =
+        r#"{"user": "amy", "password": "old", "new": "new password", "remote": "192.0.2.7"}"#;
     assert_eq!(http_call(&server.socket, "POST /v1/password", "", change), "204 ");
 
     let entries = history(&site, "/users/amy");

@@ -173,7 +173,7 @@ fn a_password_can_be_changed_while_a_login_upgrades_its_hash() {
     let mut client = server.client();
     for name in names {
         assert_eq!(client.ask(&["LOGIN", name, "old"]), "1");
-        assert_eq!(client.ask(&["PASSWD", name, "old", "new"]), "1");
-        assert_eq!(client.ask(&["LOGIN", name, "new"]), "1");
+        assert_eq!(client.ask(&["PASSWD", name, "old", "new password"]), "1");
+        assert_eq!(client.ask(&["LOGIN", name, "new password"]), "1");
     }
 }

@@ -18,13 +18,21 @@ fn a_revoked_login_is_revoked_at_once_on_a_warm_server_even_a_paused_one() {
         |request, body| assert_has(&http_call(&a.socket("http"), request, "", body), &["204"]);
     let resp = |command: &[&str]| assert!(["1", "OK"].contains(&a.server.ask(command).as_str()));
     let revocations: [(&dyn Fn(), Said); 9] = [
-        (&|| drop(site.run_with(&["user", "passwd", "amy", "--password-stdin"], "new").ok()), Yes),
+        (
+            &|| {
+                drop(
+                    site.run_with(&["user", "passwd", "amy", "--password-stdin"], "new password")
+                        .ok(),
+                )
+            },
+            Yes,
+        ),
         (&|| drop(site.ok(&["user", "disable", "amy"])), No),
         (&|| drop(site.ok(&["user", "del", "amy"])), No),
-        (&|| resp(&["PASSWD", "amy", "old", "new"]), Yes),
+        (&|| resp(&["PASSWD", "amy", "old", "new password"]), Yes),
         (&|| resp(&["SET", "/groups/staff/disabled", "true"]), No),
         (&|| resp(&["DEL", "/users/amy"]), No),
-        (&|| http("POST /v1/password", r#"{"user": "amy", "new": "new"}"#), Yes),
+        (&|| http("POST /v1/password", r#"{"user": "amy", "new": "new password"}"#), Yes),
         (&|| http("PUT /v1/tree/users/amy/expires", "1"), No),
         (&|| http("DELETE /v1/tree/users/amy", ""), No),
     ];
@@ -46,7 +54,7 @@ fn a_revoked_login_is_revoked_at_once_on_a_warm_server_even_a_paused_one() {
         assert_eq!(waiting.receive(), "0", "revocation {number}");
         if new == Yes {
             assert_eq!(
-                [b.login("amy", "new"), b.login("amy", "old"), a.login("amy", "old")],
+                [b.login("amy", "new password"), b.login("amy", "old"), a.login("amy", "old")],
                 [Yes, No, No]
             );
         } else {

@@ -3,7 +3,7 @@
 use rosterd_tests::assert_has;
 use serde_json::{Value, json};
 
-use super::{HASH, Move, admin, with};
+use super::{HASH, Move, admin, totp, with};
 
 /// The panel has a view whose name ends like that of the table `sender_acl`.
 const DATABASE: &str = r#"
@@ -22,8 +22,9 @@ CREATE TABLE mc_alias (address VARCHAR(99), goto TEXT, internal INT, active INT,
 CREATE TABLE mc_spamalias (address VARCHAR(99), goto TEXT, validity BIGINT, permanent INT);
 CREATE TABLE mc_sender_acl (id INT, logged_in_as VARCHAR(99), send_as VARCHAR(99));
 CREATE VIEW mc_grouped_sender_acl AS SELECT logged_in_as FROM mc_sender_acl;
-CREATE TABLE mc_tfa (username VARCHAR(99), active INT);
-CREATE TABLE mc_app_passwd (id INT, name TEXT, mailbox VARCHAR(99), active INT);
+CREATE TABLE mc_tfa (id INT, username VARCHAR(99), authmech VARCHAR(99), secret VARCHAR(99), active INT);
+CREATE TABLE mc_app_passwd (id INT, name TEXT, mailbox VARCHAR(99), password VARCHAR(99),
+    imap_access INT, pop3_access INT, smtp_access INT, sieve_access INT, active INT);
 CREATE TABLE mc_admin (username VARCHAR(99), password VARCHAR(99), superadmin INT, active INT);
 CREATE TABLE mc_domain_admins (username VARCHAR(99), domain VARCHAR(99), active INT);
 
@@ -57,8 +58,14 @@ INSERT INTO mc_spamalias VALUES
 INSERT INTO mc_sender_acl VALUES (1, 'amy@example.org', 'bob@example.org'),
     (2, 'eve@example.org', 'sales@example.org'), (3, 'eve@example.org', '@old.example'),
     (4, 'amy@example.org', 'amy@else.example');
-INSERT INTO mc_tfa VALUES ('dan@example.org', 1), ('dan@example.org', 1), ('two', 1), ('admin', 0);
-INSERT INTO mc_app_passwd VALUES (1, 'phone', 'dan@example.org', 1);
+INSERT INTO mc_tfa VALUES (1, 'dan@example.org', 'totp', 'AAAAAAAA', 1),
+    (2, 'dan@example.org', 'totp', 'TOTP_KEY', 1), (3, 'dan@example.org', 'webauthn', NULL, 1),
+    (4, 'two', 'webauthn', NULL, 1), (5, 'admin', 'totp', 'TOTP_KEY', 0),
+    (6, 'bob@example.org', 'yubi_otp', 'ABCD', 1);
+INSERT INTO mc_app_passwd VALUES (1, 'phone', 'dan@example.org', 'HASH', 1, 0, 0, 0, 1),
+    (2, 'phone', 'dan@example.org', 'HASH', 1, 0, 1, 0, 1),
+    (3, 'calendar', 'dan@example.org', 'HASH', 0, 0, 0, 0, 1),
+    (4, 'lost', 'dan@example.org', 'HASH', 1, 1, 1, 1, 0);
 INSERT INTO mc_admin VALUES ('admin', 'HASH', 1, 1), ('two', 'HASH', 0, 1);
 INSERT INTO mc_domain_admins VALUES ('admin', 'ALL', 1), ('two', 'example.org', 1);
 "#;
@@ -87,9 +94,13 @@ pub fn check(panel: &Move) {
         "/domains/old.example": {"alias_of": "example.org", "senders": ["eve@example.org"]},
         "/users/amy@example.org":
             mailbox("amy", json!({"services": ["imap", "smtp", "submission", "sieve", "web"]})),
-        "/users/bob@example.org": mailbox("bob", json!({"disabled": "true", "senders": ["amy@example.org"]})),
+        "/users/bob@example.org":
+            mailbox("bob", json!({"password": null, "disabled": "true", "senders": ["amy@example.org"]})),
         "/users/cid@example.org": mailbox("cid", json!({"disabled": "true", "incoming": "reject"})),
-        "/users/dan@example.org": mailbox("dan", json!({"disabled": "true"})),
+        "/users/dan@example.org": mailbox("dan", json!({"totp": totp(), "app_passwords": {
+            "phone": {"password": HASH, "services": ["imap"]},
+            "phone (2)": {"password": HASH, "services": ["imap", "smtp", "submission"]},
+        }})),
         "/users/eve@example.org":
             mailbox("eve", json!({"services": ["imap", "pop3", "smtp", "submission", "sieve"]})),
         "/users/fay@example.org": mailbox("fay", json!({"password": null})),
@@ -118,13 +129,14 @@ pub fn check(panel: &Move) {
         &[
             "/domains/split.example: its mailboxes get the transport",
             "\"bad@example.org\" in /users: the column attributes is not JSON",
-            "/users/dan@example.org: disabled: its second factor",
+            "/users/bob@example.org: arrives without a password: its second factor",
+            "/users/two@admin: disabled: its second factor",
             "/users/fay@example.org: arrives without a password: it is checked by \"ldap\"",
             "\"room@example.org\" is a resource",
             "\"junk@example.org\" leads to mailcow's null@localhost",
             "\"amy@example.org\" may send as \"amy@else.example\"",
             "the transport for \"else.example\"",
-            "the app password \"phone\" of \"dan@example.org\"",
+            "/users/dan@example.org: not arrived: the app password \"calendar\"",
         ],
     );
 }

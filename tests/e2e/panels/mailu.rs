@@ -3,7 +3,7 @@
 use rosterd_tests::assert_has;
 use serde_json::{Value, json};
 
-use super::{HASH, Move, admin, with};
+use super::{HASH, Move, admin, app_password, with};
 
 const DATABASE: &str = "
 CREATE TABLE domain (name VARCHAR(80), max_users INT, max_aliases INT, max_quota_bytes BIGINT,
@@ -11,7 +11,7 @@ CREATE TABLE domain (name VARCHAR(80), max_users INT, max_aliases INT, max_quota
 CREATE TABLE alternative (name VARCHAR(80), domain_name VARCHAR(80));
 CREATE TABLE relay (name VARCHAR(80), smtp VARCHAR(80));
 CREATE TABLE manager (domain_name VARCHAR(80), user_email VARCHAR(99));
-CREATE TABLE token (id INT, user_email VARCHAR(99), comment TEXT);
+CREATE TABLE token (id INT, user_email VARCHAR(99), comment TEXT, password VARCHAR(99), ip TEXT);
 CREATE TABLE `user` (email VARCHAR(99), domain_name VARCHAR(80) DEFAULT 'example.org',
     password VARCHAR(99) DEFAULT '{MD5-CRYPT}HASH', displayed_name TEXT, quota_bytes BIGINT DEFAULT 1000,
     global_admin BOOLEAN DEFAULT FALSE, enabled BOOLEAN DEFAULT TRUE, enable_imap BOOLEAN DEFAULT TRUE,
@@ -32,7 +32,9 @@ INSERT INTO `user` (email, enabled, forward_destination, reply_enabled, reply_su
     reply_enddate) VALUES ('bob@example.org', FALSE, 'old@else.example', TRUE, 'Away', 'Bye', '2030-01-31');
 INSERT INTO `user` (email, change_pw_next_login) VALUES ('cid@example.org', TRUE);
 INSERT INTO manager VALUES ('example.org', 'cid@example.org');
-INSERT INTO token VALUES (1, 'amy@example.org', 'phone');
+INSERT INTO token VALUES (1, 'amy@example.org', 'phone', 'HASH', NULL),
+    (2, 'amy@example.org', NULL, 'HASH', '192.0.2.0/24,2001:db8::1'),
+    (3, 'amy@example.org', 'office', 'HASH', 'office.example');
 INSERT INTO alias VALUES
     ('%@example.org', '%', 'amy@example.org', TRUE, NULL),
     ('shop-%@example.org', 'shop-%', 'amy@example.org', TRUE, NULL),
@@ -66,7 +68,10 @@ pub fn check(panel: &Move) {
         "/domains/b.example": relay("smtp:[host.example]:26"),
         "/domains/c.example": relay("smtp:mx.example"),
         "/domains/d.example": relay("lmtp:[ipv6:2001:db8::1]:24"),
-        "/users/amy@example.org": mailbox("amy@example.org", json!({})),
+        "/users/amy@example.org": mailbox("amy@example.org", json!({"app_passwords": {
+            "phone": app_password(HASH),
+            "imported": with(&app_password(HASH), json!({"allow_from": ["192.0.2.0/24", "2001:db8::1"]})),
+        }})),
         "/users/bob@example.org": mailbox("bob@example.org", json!({
             "disabled": "true",
             "vacation": {"subject": "Away", "text": "Bye", "until": "2030-02-01T00:00:00Z"},
@@ -85,7 +90,7 @@ pub fn check(panel: &Move) {
         &[
             "\"shop-%@example.org\" is a pattern",
             "\"cid@example.org\" is hidden by the user",
-            "the app password \"phone\" of \"amy@example.org\"",
+            "/users/amy@example.org: not arrived: the app password \"office\"",
         ],
     );
 }

@@ -13,6 +13,8 @@ use rosterd_tests::{Database, Engine, PostfixAdmin, Site};
 use serde_json::{Value, json};
 
 const HASH: &str = PostfixAdmin::HASH;
+/// The key of a second factor, in base 32.
+const TOTP_KEY: &str = "ROSTERD234567ROSTERD2345";
 
 /// A site, and the database of a panel that is to move into it.
 struct Move {
@@ -34,10 +36,10 @@ impl Move {
         self.server.as_ref().map_or("sqlite:panel.db".into(), Database::url)
     }
 
-    /// Runs SQL in the panel's database. `HASH` stands for the hash of `secret`, and a name may
-    /// stand in backticks.
+    /// Runs SQL in the panel's database. `HASH` stands for the hash of `secret`, `TOTP_KEY` for
+    /// that key, and a name may stand in backticks.
     fn sql(&self, sql: &str) {
-        let sql = sql.replace("HASH", HASH);
+        let sql = sql.replace("HASH", HASH).replace("TOTP_KEY", TOTP_KEY);
         match &self.server {
             Some(server) if server.engine == Engine::Postgres => {
                 let sql = sql.replace('`', "\"");
@@ -98,6 +100,15 @@ fn with(record: &Value, changes: Value) -> Value {
     fields.extend(changes.as_object().unwrap().clone());
     fields.retain(|_, value| !value.is_null());
     fields.into()
+}
+
+fn totp() -> Value {
+    json!({"password": format!("$totp$sha1${TOTP_KEY}")})
+}
+
+/// An app password for every mail service.
+fn app_password(hash: &str) -> Value {
+    json!({"password": hash, "services": ["imap", "pop3", "smtp", "submission", "sieve"]})
 }
 
 fn admin(manages: &[&str]) -> Value {

@@ -3,7 +3,8 @@
 use rosterd_tests::{PostfixAdmin, assert_has};
 use serde_json::{Value, json};
 
-use super::{HASH, Move, admin, with};
+use super::{HASH, Move, TOTP_KEY, admin, app_password, totp, with};
+use crate::accounts::OLD;
 
 fn host() -> PostfixAdmin {
     let limits = [("mailboxes", "1"), ("aliases", "-1"), ("quota", "100"), ("maxquota", "10")];
@@ -14,7 +15,12 @@ fn host() -> PostfixAdmin {
         ("activefrom", "2030-01-01 08:00:00"),
         ("activeuntil", "2030-01-31 23:59:59"),
     ];
-    let app_password = [("id", "1"), ("username", "amy@example.org"), ("description", "phone")];
+    let phone = [
+        ("id", "1"),
+        ("username", "amy@example.org"),
+        ("description", "phone"),
+        ("password_hash", OLD),
+    ];
     let mut panel = PostfixAdmin::version_4("pa_");
     panel
         .domain("example.org", &[("quota", "2048")])
@@ -25,13 +31,17 @@ fn host() -> PostfixAdmin {
         .alias_domain("old.example", "example.org", &[])
         .alias_domain("small.example", "example.org", &[("active", "0")])
         .alias_domain("unlisted.example", "example.org", &[])
-        .mailbox("amy@example.org", &[("name", "Amy Ré"), ("totp_secret", "ABCD")])
+        .mailbox("amy@example.org", &[("name", "Amy Ré"), ("totp_secret", TOTP_KEY)])
         .mailbox_with_targets(
             "bob@example.org",
             "bob@example.org,bob#example.org@away.example",
             &[],
         )
-        .mailbox_with_targets("cid@example.org", "cid@else.example", &[("smtp_active", "0")])
+        .mailbox_with_targets(
+            "cid@example.org",
+            "cid@else.example",
+            &[("smtp_active", "0"), ("totp_secret", "?")],
+        )
         .mailbox("dan@example.org", &[("active", "0"), ("maildir", "dan@example.org/")])
         .mailbox("eve@small.example", &[("quota", "1024000")])
         .mailbox("fay@small.example", &[("quota", "204800000")])
@@ -41,12 +51,16 @@ fn host() -> PostfixAdmin {
         .alias("@example.org", "amy@example.org", &[])
         .alias("empty@example.org", "", &[])
         .admin("root@example.org", &["ALL"], &[])
-        .admin("amy@example.org", &["example.org", "small.example", "gone.example"], &[])
+        .admin(
+            "amy@example.org",
+            &["example.org", "small.example", "gone.example"],
+            &[("totp_secret", TOTP_KEY)],
+        )
         .admin("left@example.org", &["example.org"], &[("active", "0")])
-        .admin("two@example.org", &["example.org"], &[("totp_secret", "ABCD")])
+        .admin("two@example.org", &["example.org"], &[("totp_secret", "?")])
         .insert("vacation", &vacation, &[])
         .insert("vacation", &[("email", "amy@example.org"), ("body", "Old"), ("active", "0")], &[])
-        .insert("mailbox_app_password", &app_password, &[]);
+        .insert("mailbox_app_password", &phone, &[]);
     panel
 }
 
@@ -72,7 +86,9 @@ pub fn check(panel: &Move) {
         "/domains/backup.example": {"relay": "true", "transport": "smtp:[192.0.2.1]"},
         "/users/amy@example.org": mailbox("example.org/amy", json!({
             "fullname": "Amy Ré",
-            "services": ["imap", "pop3", "smtp", "submission", "sieve"],
+            "totp": totp(),
+            "app_passwords":
+                {"phone": app_password(OLD), "mail password from before the move": app_password(HASH)},
         })),
         "/users/bob@example.org": mailbox("example.org/bob", json!({"vacation": {
             "subject": "Away Bcc: x",
@@ -81,7 +97,7 @@ pub fn check(panel: &Move) {
             "until": "2030-01-31T23:59:59Z",
         }})),
         "/users/cid@example.org":
-            mailbox("example.org/cid", json!({"services": ["imap", "pop3", "sieve", "web"]})),
+            mailbox("example.org/cid", json!({"services": ["imap", "pop3", "sieve"]})),
         "/users/dan@example.org":
             mailbox("dan@example.org", json!({"disabled": "true", "incoming": "reject"})),
         // Both arrive, although they are over each of their domain's limits.
@@ -89,7 +105,8 @@ pub fn check(panel: &Move) {
         "/users/fay@small.example": mailbox("small.example/fay", json!({"quota": {"bytes": "204800000"}})),
         "/users/gus@gone.example": mailbox("gone.example/gus", json!({})),
         "/users/root@example.org@admin": admin(&["*"]),
-        "/users/amy@example.org@admin": admin(&["example.org", "small.example"]),
+        "/users/amy@example.org@admin":
+            with(&admin(&["example.org", "small.example"]), json!({"totp": totp()})),
         "/users/left@example.org@admin": with(&admin(&["example.org"]), json!({"disabled": "true"})),
         "/users/two@example.org@admin": with(&admin(&["example.org"]), json!({"disabled": "true"})),
         "/aliases/cid@example.org": {"to": ["cid@else.example"]},
@@ -105,9 +122,9 @@ pub fn check(panel: &Move) {
             "/domains/gone.example: it is inactive, so its users cannot log in",
             "skipped: the alias domain \"unlisted.example\"",
             "skipped: \"empty@example.org\" in /aliases",
-            "/users/amy@example.org: not arrived: its second factor",
+            "/users/cid@example.org: not arrived: its second factor",
             "/users/two@example.org@admin: disabled: its second factor",
-            "not arrived: the app password \"phone\" of \"amy@example.org\"",
+            "/users/amy@example.org: it has a second factor",
             "limit on the quota of each mailbox (1 in all)",
             "imported 21 new records",
         ],
