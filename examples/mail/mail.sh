@@ -15,10 +15,12 @@ store=$(printf %s "${STORE:-sqlite:roster.db}" | sed 's/[&|]/\\&/g')
 rosterd=${ROSTERD:-rosterd}
 PATH=$PATH:/usr/sbin
 random() { od -An -N"$1" -tx1 /dev/urandom | tr -d " \n"; }
-API_TOKEN=$(random 16)
+DOVECOT_TOKEN=$(random 16)
+PASSWORD_TOKEN=$(random 16)
 
 fill() {
-    sed "s|@DIR@|$dir|g; s|@PORT@|$port|g; s|@USER@|root|; s|@KEY@|$(random 12)|; s|change-me|$API_TOKEN|; s|127.0.0.1:8425|127.0.0.1:${port}01|" "$1" >"$2"
+    sed "s|@DIR@|$dir|g; s|@PORT@|$port|g; s|@USER@|root|; s|@KEY@|$(random 12)|
+        s|change-me|$DOVECOT_TOKEN|; s|@PASSWORD_TOKEN@|$PASSWORD_TOKEN|; s|127.0.0.1:8425|127.0.0.1:${port}01|" "$1" >"$2"
 }
 
 chmod 755 .
@@ -31,16 +33,17 @@ case $(dovecot --version) in
 2.3.*) fill "$here/dovecot.conf" dovecot.conf ;;
 *) fill "$here/dovecot-2.4.conf" dovecot.conf ;;
 esac
-fill "$here/roundcube.php" roundcube/config.inc.php
+(umask 077 && fill "$here/roundcube.php" roundcube/config.inc.php)
+chown nobody roundcube/config.inc.php
 fill "$here/php.ini" roundcube/php.ini
-(umask 077 && fill "$here/../../plugins/http/dovecot/rosterd.lua" rosterd.lua && echo "$API_TOKEN" >token)
+(umask 077 && fill "$here/../../plugins/http/dovecot/rosterd.lua" rosterd.lua)
 chgrp dovecot rosterd.lua && chmod 640 rosterd.lua
 cp /etc/roundcube/defaults.inc.php /etc/roundcube/mimetypes.php roundcube/
 postfix -c "$dir/postfix" check
 
 started=
 trap 'kill $started; wait; exit' INT TERM
-API_TOKEN=$API_TOKEN "$rosterd" --config rosterd.yaml serve 2>rosterd.log &
+DOVECOT_TOKEN=$DOVECOT_TOKEN PASSWORD_TOKEN=$PASSWORD_TOKEN "$rosterd" --config rosterd.yaml serve 2>rosterd.log &
 started=$!
 until grep -q 'INFO ready' rosterd.log; do
     kill -0 $! || { cat rosterd.log >&2 && exit 1; }

@@ -127,7 +127,7 @@ fn the_entries_for_debian_fit_the_packaged_configuration() {
     site.ok(&["set", "/domains/example.org", ""]);
     let mut check = site.command(&["--config", "debian.yaml", "check"]);
     assert_has(
-        &run(check.env("API_TOKEN", "secret"), b"").ok(),
+        &run(check.env("DOVECOT_TOKEN", "secret"), b"").ok(),
         &["ok\tconfiguration and plugins"],
     );
 }

@@ -1,5 +1,5 @@
 -- Dovecot's passdb and userdb, for 2.3 and 2.4, from rosterd's `http` plugin.
--- Set these two, and let only root and the group dovecot read the file.
+-- Set its address and its `dovecot_token` here, and let only root and the group dovecot read the file.
 local URL = "http://127.0.0.1:8425"
 local TOKEN = "change-me"
 
