@@ -108,7 +108,8 @@ impl<R: FnMut(&Undone)> Run<'_, R> {
             if let Some(commit) = committing.take() {
                 self.note(commit.await?);
             }
-            committing = Some(self.store.take_back(rest.mount, changes, Arc::clone(&self.undo)));
+            let undo = Arc::clone(&self.undo);
+            committing = Some(self.store.take_back(rest.mount, changes, undo, self.only.is_some()));
         }
         if let Some(commit) = committing {
             self.note(commit.await?);
@@ -147,7 +148,8 @@ impl<R: FnMut(&Undone)> Run<'_, R> {
                 continue;
             }
             let mount = self.store.mount(key.collection())?;
-            let commit = self.store.take_back(mount, changes, Arc::clone(&self.undo));
+            let undo = Arc::clone(&self.undo);
+            let commit = self.store.take_back(mount, changes, undo, self.only.is_some());
             self.note(commit.await?);
         }
         Ok(())
@@ -166,7 +168,8 @@ impl Store {
         self.undo_in(None, id, credentials, report).await
     }
 
-    /// As [`Store::undo`]. If `only` is given, what the change did to other records stays.
+    /// As [`Store::undo`]. If `only` is given, what the change did to other records stays, and the
+    /// undo is held to the limits of domains as an ordinary write is.
     pub async fn undo_in(
         &self,
         only: Option<&BTreeSet<Key>>,
@@ -253,6 +256,7 @@ impl Store {
         mount: &Mount,
         mut changes: Vec<Change>,
         undo: Arc<Undo>,
+        is_held_to_limits: bool,
     ) -> impl Future<Output = Result<Undone>> + use<> {
         let is_here =
             |path: &Path| self.routes_to(&path.collection().unwrap_or_default(), &mount.collection);
@@ -262,6 +266,9 @@ impl Store {
             elsewhere.map(|change| Kept { path: change.path, reason }).collect();
         let keys = changes.iter().flat_map(Change::keys).collect();
         let commit = self.rewrite_on(mount, keys, move |records: &mut Records| {
+            if is_held_to_limits {
+                records.hold_to_limits(changes.iter().flat_map(Change::keys));
+            }
             undo.take_back(&changes, records)
         });
         async move {

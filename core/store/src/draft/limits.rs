@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use rosterd_check::limits::{self, Customers, Resize};
-use rosterd_plugin::{Key, Node, Result, Write};
+use rosterd_plugin::{Key, Node, Result};
 
-use super::{keys, slot::Slot};
+use super::slot::Slot;
 use crate::admission::{Need, Needs, facts::Facts};
 
-/// The counted parts of the records that a write names. None stands for a record that is absent.
+/// The counted parts of the records that a write changes. None stands for a record that is absent.
 pub type CountedParts = BTreeMap<Key, Option<Node>>;
 
-pub fn counted_parts(slots: &mut BTreeMap<Key, Slot>, write: &Write) -> CountedParts {
+pub fn counted_parts(
+    slots: &mut BTreeMap<Key, Slot>,
+    keys: impl Iterator<Item = Key>,
+) -> CountedParts {
     let mut parts = CountedParts::new();
-    for key in keys(write).filter(limits::is_counted) {
+    for key in keys.filter(limits::is_counted) {
         let Some(slot) = slots.get_mut(&key) else { continue };
         parts.entry(key).or_insert_with_key(|key| match slot.tree(key) {
             Ok(record) => record.map(|record| limits::counted_part(key, record)),

@@ -12,7 +12,7 @@ use std::{
 };
 
 use effects::Effects;
-use limits::LimitCheck;
+use limits::{CountedParts, LimitCheck};
 pub use records::{Overwrite, Records};
 use rosterd_history::Change;
 use rosterd_plugin::{
@@ -156,7 +156,14 @@ impl Draft {
         edit: impl FnOnce(&mut Records) -> Result<()>,
     ) -> Result<()> {
         let mut effects = Effects::new(&self.schema, actor, self.notes_changes);
-        let change = |slots: &mut _| edit(&mut Records { slots, effects: &mut effects });
+        let change = |slots: &mut _| {
+            let mut records =
+                Records { slots, effects: &mut effects, limited: CountedParts::new() };
+            edit(&mut records)?;
+            let before = records.limited;
+            let after = limits::counted_parts(slots, before.keys().cloned());
+            self.limits.admit(before, after, &mut self.needs)
+        };
         let result =
             whole_or_not_at_all(&mut self.slots, self.can_undo, keys.iter().cloned(), change);
         self.is_spoiled |= result.is_err() && !self.can_undo;
@@ -170,12 +177,13 @@ impl Draft {
         let mut has_changed = false;
         let mut effects = Effects::new(&self.schema, &caller.actor, self.notes_changes);
         let result = whole_or_not_at_all(&mut self.slots, self.can_undo, keys(write), |slots| {
-            let before = limits::counted_parts(slots, write);
+            let before = limits::counted_parts(slots, keys(write));
             let mut runner = StepRunner::new(slots, &self.schema, caller.access, &mut effects);
             let numbers = runner.run_all(&write.steps);
             has_changed = runner.has_changed;
             let applied = Applied { outcome: Outcome::Done(numbers?), revokes: runner.revokes };
-            self.limits.admit(before, limits::counted_parts(slots, write), &mut self.needs)?;
+            let after = limits::counted_parts(slots, keys(write));
+            self.limits.admit(before, after, &mut self.needs)?;
             Ok(applied)
         });
         self.is_spoiled |= result.is_err() && has_changed && !self.can_undo;

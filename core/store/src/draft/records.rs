@@ -6,6 +6,7 @@ use rosterd_plugin::{Error, Key, Node, Result, fields::IDENTITY};
 
 use super::{
     effects::Effects,
+    limits::{self, CountedParts},
     slot::{Content, Slot},
 };
 use crate::{admission::identity, record, reserved};
@@ -23,9 +24,16 @@ pub enum Overwrite {
 pub struct Records<'a> {
     pub(super) slots: &'a mut BTreeMap<Key, Slot>,
     pub(super) effects: &'a mut Effects,
+    /// The records that are held to their domains' limits, as they were before the edit.
+    pub(super) limited: CountedParts,
 }
 
 impl Records<'_> {
+    /// Makes the edit fail if what it then does to these records takes a domain over a limit.
+    pub fn hold_to_limits(&mut self, keys: impl Iterator<Item = Key>) {
+        self.limited = limits::counted_parts(self.slots, keys);
+    }
+
     /// A record as it now stands; none if it is absent.
     pub fn get(&mut self, key: &Key) -> Result<Option<&Node>> {
         let slot = self.slots.get_mut(key).ok_or_else(record::left_out)?;
