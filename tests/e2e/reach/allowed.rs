@@ -65,9 +65,29 @@ fn two_edits_of_one_field_conflict_and_those_of_two_fields_do_not() {
     );
     let form = ["fullname", "quota/bytes", "home"].map(|name| is_editable(&record["form"], name));
     assert_eq!(json!(form), json!([true, false, null]));
+}
 
-    admin.ok(request, r#"{"changes": [{"field": "quota/bytes", "old": "2048", "new": null}]}"#);
-    assert_eq!(bob.get("users/bob@our.example")["with_defaults"]["quota"]["bytes"], "1000");
+#[test]
+fn a_quota_that_is_cleared_falls_back_to_the_domains() {
+    let customers = Customers::new();
+    let (admin, operator) = (customers.admin(), customers.listener());
+    let clear = r#"{"changes": [{"field": "quota/bytes", "old": "2048", "new": null}]}"#;
+    let quota = || admin.get("users/bob@our.example")["with_defaults"]["quota"].take();
+    for (caller, request, body) in [
+        (&admin, "PATCH users/bob@our.example", clear),
+        (&operator, "PATCH users/bob@our.example", clear),
+        (&admin, "DELETE tree/users/bob@our.example/quota", ""),
+        (&admin, "PUT tree/users/bob@our.example", "{}"),
+    ] {
+        admin.ok("PUT tree/users/bob@our.example/quota/bytes", "2048");
+        let undo = caller.undo_for(request, body);
+        assert_eq!(quota(), json!({"bytes": "1000"}), "{request}");
+        admin.ok(&undo, "");
+        assert_eq!(quota(), json!({"bytes": "2048"}), "{request}");
+    }
+    operator.ok("PUT tree/users/bob@our.example/quota/closed", "1");
+    admin.ok("PATCH users/bob@our.example", clear);
+    assert_eq!(operator.get("tree/users/bob@our.example/quota"), json!({"closed": "1"}));
 }
 
 #[test]
@@ -138,7 +158,7 @@ fn an_operator_checks_the_store_and_imports_after_a_preview() {
     assert_has(&check["lines"].to_string(), &["/users/odd/expires"]);
 
     let file = BASE64_STANDARD.encode("cy:{PLAIN}from the file::::::\n");
-    let import = json!({"format": "passwd-file", "file": file, "domain": "other.example"});
+    let import = json!({"format": "dovecot", "file": file, "domain": "other.example"});
     let before = customers.everything();
     let preview = root.finished(&root.ok("POST tasks/import", &import.to_string()));
     assert_eq!([&preview["kind"], &preview["state"]], ["preview", "done"], "{preview}");

@@ -3,7 +3,7 @@
 use rosterd_tests::assert_has;
 use serde_json::json;
 
-use super::{Customers, assert_lacks};
+use super::{Customers, PASSWORD, assert_lacks};
 
 #[test]
 fn an_admin_sees_and_takes_back_the_changes_in_their_domain() {
@@ -28,7 +28,11 @@ fn an_admin_sees_and_takes_back_the_changes_in_their_domain() {
     for undo in [undo_deletion, undo_creation, undo_edit] {
         assert_eq!(admin.ok(&undo, "")["kept"], json!([]), "{undo}");
     }
-    assert_eq!(customers.everything(), before);
+    // The history holds no password in clear text, so bob's comes back as a hash.
+    let mut after = customers.everything();
+    after["users"]["bob@our.example"]["password"] = format!("{{PLAIN}}{PASSWORD}").into();
+    assert_eq!(after, before);
+    assert_eq!(bob.get("me")["user"], "bob@our.example");
 
     let their_targets = "tree/aliases/sales@other.example/to";
     customers.listener().ok(&format!("PUT {their_targets}"), r#"["bob@our.example"]"#);

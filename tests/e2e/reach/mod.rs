@@ -24,7 +24,7 @@ impl Customers {
         let site = Site::default();
         let password = format!("{{PLAIN}}{PASSWORD}");
         let records = json!({
-            "groups": {"private-plan": {"services": ["private"]}, "frozen": {"disabled": true}},
+            "groups": {"private-plan": {"services": ["imap", "http", "private"]}, "frozen": {"disabled": true}},
             "domains": {
                 "our.example": {
                     "limits": {"users": 8, "aliases": 3, "bytes": 10000},
@@ -64,7 +64,7 @@ impl Customers {
         for collection in ["groups", "domains", "users", "aliases"] {
             for (name, value) in records[collection].as_object().unwrap() {
                 lines +=
-                    &json!({"path": format!("{collection}/{name}"), "value": value}).to_string();
+                    &json!({"path": format!("/{collection}/{name}"), "value": value}).to_string();
                 lines += "\n";
             }
         }

@@ -170,6 +170,14 @@ fn an_admin_cannot_raise_or_exceed_their_limits() {
     let undo = admin.undo_for("DELETE users/bob@our.example", "");
     admin.ok("POST users", r#"{"name": "new@our.example"}"#);
     customers.assert_refused(&admin, 400, &[(&undo, "")]);
+    admin.ok("DELETE users/new@our.example", "");
+    admin.ok(&undo, "");
+
+    let undo = admin.undo_for("PUT tree/users/amy@our.example/quota/bytes", "1");
+    admin.ok("PUT tree/users/bob@our.example/quota/bytes", "8000");
+    customers.assert_refused(&admin, 400, &[(&undo, "")]);
+    // An operator's undo restores what there was, whatever the limits are.
+    customers.listener().ok(&undo, "");
 }
 
 #[test]

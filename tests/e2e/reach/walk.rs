@@ -172,6 +172,8 @@ fn request_for(template: &str, arguments: &str) -> String {
 /// Gives the other customer one of everything. Returns those names, and others that do not exist.
 fn prepare(customers: &Customers) -> (Targets, Targets) {
     let listener = customers.listener();
+    // Otherwise Dovecot's login would replace her weak hash.
+    listener.ok("PUT users/eve@other.example/password", r#"{"new": "a long old phrase"}"#);
     listener.ok("POST users/eve@other.example/app-passwords", r#"{"label": "phone"}"#);
     listener.ok("POST users/eve@other.example/invitation", "");
     listener.ok("POST bans", r#"{"network": "192.0.2.0/24"}"#);
@@ -213,7 +215,7 @@ fn no_token_of_a_customer_or_a_program_reaches_another_customer() {
                 // Dovecot logs in the users of every customer.
                 "dovecot" if operation.starts_with("dovecot") => {
                     assert_eq!((status, &reply[..2]), (200, "ok"), "{request}");
-                    assert_lacks(&reply, &["PLAIN", "phrase"]);
+                    assert_lacks(&reply, &["password", "argon", "phrase"]);
                     continue;
                 }
                 "dovecot" | "webmail" => 403,
@@ -230,7 +232,7 @@ fn no_token_of_a_customer_or_a_program_reaches_another_customer() {
             }
             let theirs = ["private", "other.example", "eve@", "root@", "192.0.2.0", "\"7000\""];
             assert_lacks(&reply, &theirs);
-            assert_lacks(&reply, &["/closed/", "lmtp:closed", "PLAIN"]);
+            assert_lacks(&reply, &["/closed/", "lmtp:closed", "PLAIN", "$argon", "$random"]);
         }
     }
     assert_eq!((customers.everything(), customers.listener().history("")), before);
@@ -255,16 +257,18 @@ fn the_same_calls_are_open_to_the_entrys_own_token() {
             failures.push(format!("{operation} {status}"));
         }
     }
-    // These name what exists already, give a wrong code or secret, or come after the deletion.
+    // These name what exists already or does not, give a wrong code, or remove a group with a member.
     let expected = [
         "create 409",
         "create 409",
         "createRecord 409",
         "enableTotp 400",
+        "disableTotp 404",
         "checkInvitation 404",
         "acceptInvitation 404",
         "confirmImport 404",
         "remove 404",
+        "remove 400",
     ];
     assert_eq!(failures, expected);
 }
