@@ -14,6 +14,7 @@ mod process;
 mod proxy;
 mod sftp;
 mod site;
+mod slapd;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
@@ -34,6 +35,7 @@ pub use proxy::Proxy;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use sftp::{SSH_OPTIONS, Sftp};
 pub use site::{Client, Server, Site};
+pub use slapd::Slapd;
 
 /// Waits until `condition` gives something. It fails the test after a minute.
 #[track_caller]
