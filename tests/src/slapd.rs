@@ -102,7 +102,9 @@ impl Slapd {
     /// Hashes a password in a scheme such as `{SSHA}`, as `slappasswd` does. `{CRYPT}` is SHA-512.
     pub fn hash(scheme: &str, password: &str) -> String {
         let mut command = std::process::Command::new("/usr/sbin/slappasswd");
-        command.args(["-o", "module-load=argon2", "-o", "module-load=pw-sha2"]);
+        // It loads only one module.
+        let module = if scheme == "{ARGON2}" { "argon2" } else { "pw-sha2" };
+        command.args(["-o", &format!("module-load={module}")]);
         if scheme == "{CRYPT}" {
             command.args(["-c", "$6$%.16s"]);
         } else {
