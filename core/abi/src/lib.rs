@@ -18,6 +18,7 @@ pub mod host;
 pub mod index;
 mod memory;
 pub mod protocol;
+pub mod records;
 pub mod service;
 pub mod sync;
 pub mod task;

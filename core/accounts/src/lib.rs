@@ -29,6 +29,7 @@ mod last_login;
 mod login;
 mod login_names;
 mod memory;
+mod listing;
 pub mod names;
 mod operations;
 mod owners;

@@ -1,7 +1,8 @@
 //! The fields that an operator declares under `/config/fields`.
 //!
 //! Below the collection's name stand the field's names. A node whose `type` is a value is a
-//! declaration, and any other holds more of them.
+//! declaration, and one with only an `attribute` gives that to a known field. Any other holds more of
+//! them.
 
 use rosterd_plugin::{
     Key, Node, Path,
@@ -26,6 +27,7 @@ struct Declaration {
     shown_to: Role,
     #[serde(default)]
     edited_by: Role,
+    attribute: Option<String>,
 }
 
 /// Whether this is the record that holds the declarations.
@@ -48,6 +50,11 @@ pub fn login_rule_named<'a>(schema: &'a Schema, collection: &str, name: &str) ->
     rules.find(|rule| rule.eq_ignore_ascii_case(name))
 }
 
+/// The attribute in a node that has nothing else.
+fn only_attribute(node: &Node) -> Option<&str> {
+    if node.children().len() == 1 { node.get(["attribute"])?.text() } else { None }
+}
+
 struct Reader<'a> {
     schema: Schema,
     /// The collection, and then the field's names.
@@ -62,6 +69,13 @@ impl<'a> Reader<'a> {
         if is_in_collection && has_type {
             if let Err(reason) = self.declare(node) {
                 self.report(reason);
+            }
+            return;
+        }
+        if is_in_collection && let Some(attribute) = only_attribute(node) {
+            let name = self.names[1..].join("/");
+            if let Err(error) = self.schema.give_attribute(self.names[0], &name, attribute) {
+                self.report(error.to_string());
             }
             return;
         }
@@ -97,6 +111,7 @@ impl<'a> Reader<'a> {
             .shown_to(declaration.shown_to)
             .edited_by(declaration.edited_by);
         field.is_list = declaration.list;
+        field.attribute = declaration.attribute;
         self.schema.declare(field).map_err(|error| error.to_string())
     }
 

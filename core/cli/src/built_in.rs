@@ -49,6 +49,7 @@ const PLUGINS: &[Entry] = &[
     rosterd_ftp::rosterd_plugin,
     rosterd_hooks::rosterd_plugin,
     rosterd_http::rosterd_plugin,
+    rosterd_ldap::rosterd_plugin,
     rosterd_policy::rosterd_plugin,
     rosterd_postfix::rosterd_plugin,
     rosterd_saslauthd::rosterd_plugin,

@@ -23,6 +23,7 @@ pub struct Host {
     pub(crate) admin: Option<&'static abi::admin::Admin1>,
     pub(crate) sync: Option<&'static abi::sync::Sync1>,
     pub(crate) index: Option<&'static abi::index::Index1>,
+    pub(crate) records: Option<&'static abi::records::Records1>,
     pub(crate) users: Option<&'static abi::users::Users1>,
     pub(crate) credentials: Option<&'static abi::credentials::Credentials1>,
     pub(crate) user_names: Option<&'static abi::user_names::UserNames1>,

@@ -27,6 +27,7 @@ mod jobs;
 mod lookup;
 pub mod online;
 pub mod protocol;
+mod records;
 pub mod routing;
 mod service;
 mod spelling;

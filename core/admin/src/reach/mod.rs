@@ -23,7 +23,7 @@ pub use fields::{DISABLED, Opened};
 use rosterd_accounts::Accounts;
 use rosterd_plugin::{
     Error, Key, Node, Path, Result, domain_of,
-    fields::{ALL_DOMAINS, Index, MANAGES, Role, Schema},
+    fields::{ALL_DOMAINS, Index, LDAP_READERS, MANAGES, Role, Schema},
 };
 use rosterd_store::{Freshness, Store};
 
@@ -31,9 +31,6 @@ use crate::{ALIASES, Administration, DOMAINS, USERS};
 
 /// The collections in which such a caller can have records.
 pub const COLLECTIONS: [&str; 3] = [ALIASES, DOMAINS, USERS];
-
-/// Where the `ldap` plugin lists its readers, so that servers without that plugin know them too.
-const RECORDED_READERS: [&str; 3] = ["config", "ldap", "readers"];
 
 pub struct Reach {
     store: Store,
@@ -167,8 +164,8 @@ impl Reach {
 
 async fn readers(admin: &Administration) -> Result<BTreeSet<String>> {
     let mut names = admin.server.as_ref().map(|server| server.ldap_readers()).unwrap_or_default();
-    if admin.store.is_mounted(RECORDED_READERS[0]) {
-        let recorded = admin.store.get(&Path::new(RECORDED_READERS)?).await?.found();
+    if admin.store.is_mounted(LDAP_READERS[0]) {
+        let recorded = admin.store.get(&Path::new(LDAP_READERS)?).await?.found();
         names.extend(
             recorded.and_then(|list| list.decode::<Vec<String>>().ok()).unwrap_or_default(),
         );

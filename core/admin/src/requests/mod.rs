@@ -3,6 +3,7 @@
 mod bans;
 mod changes;
 mod credentials;
+mod directory;
 mod history;
 mod logins;
 mod me;
@@ -44,6 +45,8 @@ const HANDLERS: &[(&str, Handler)] = &[
     logged_in::<admin::tree::Find>(),
     logged_in::<admin::tree::Sum>(),
     logged_in::<Write>(),
+    logged_in::<admin::directory::CheckCredential>(),
+    logged_in::<admin::directory::RecordReaders>(),
     logged_in::<admin::records::Describe>(),
     logged_in::<admin::records::Search>(),
     logged_in::<admin::records::Read>(),

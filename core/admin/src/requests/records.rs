@@ -16,7 +16,9 @@ use crate::{
 impl Answered for Describe {
     async fn answer(self, call: Call<'_>) -> Answer<Vec<FormField>> {
         let key = Key::new(&self.collection, "*")?;
-        let Some(reach) = &call.reach else { return Ok(operators_form(&call.schema(), &key)) };
+        let Some(reach) = &call.reach else {
+            return Ok(operators_form(&*call.unchecked.current_whole_schema().await, &key));
+        };
         allow_collection(&self.collection)?;
         Ok(form(&Opened { schema: &reach.schema, key, role: reach.role(), stored: None }))
     }

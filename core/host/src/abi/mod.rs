@@ -12,6 +12,7 @@ mod events;
 mod index;
 mod jobs;
 pub mod protocol;
+mod records;
 mod reply;
 pub(crate) mod service;
 mod signals;
@@ -139,6 +140,7 @@ unsafe extern "C" fn feature_extension(name: Bytes) -> Extension {
         .or(Extension::offer(name, &admin::TABLE))
         .or(Extension::offer(name, &sync::TABLE))
         .or(Extension::offer(name, &index::TABLE))
+        .or(Extension::offer(name, &records::TABLE))
         .or(Extension::offer(name, &users::TABLE))
         .or(Extension::offer(name, &credentials::TABLE))
         .or(Extension::offer(name, &user_names::TABLE))

@@ -17,6 +17,7 @@
 #![allow(unsafe_code)]
 
 pub mod credentials;
+pub mod directory;
 mod failure;
 pub mod history;
 pub mod logins;
@@ -54,7 +55,7 @@ use requests;
 
 /// The name of every request.
 pub fn request_names() -> Vec<&'static str> {
-    [tree::NAMES, records::NAMES, history::NAMES, credentials::NAMES, logins::NAMES, server::NAMES]
+    [tree::NAMES, records::NAMES, history::NAMES, credentials::NAMES, logins::NAMES, directory::NAMES, server::NAMES]
         .concat()
 }
 

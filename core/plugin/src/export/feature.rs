@@ -60,6 +60,7 @@ pub(super) unsafe fn with_settings<S: DeserializeOwned>(
             index: host_table(start.host),
             users: host_table(start.host),
             credentials: host_table(start.host),
+            records: host_table(start.host),
             user_names: host_table(start.host),
             events: host_table(start.host),
             vetoes: host_table(start.host),

@@ -51,6 +51,15 @@ pub const ALL_DOMAINS: &str = "*";
 /// The flag that tells a suspension by a domain's admin from one by the operator.
 pub const ADMIN_MAY_ENABLE: &str = "admin_may_enable";
 
+/// The field that holds the address of a user whose name is none, or another.
+pub const EMAIL: &str = "email";
+
+/// The field that holds a UUID which a user or a group had in another directory.
+pub const ENTRY_UUID: &str = "entry_uuid";
+
+/// Where the `ldap` plugin lists its readers, so that servers without that plugin know them too.
+pub const LDAP_READERS: [&str; 3] = ["config", "ldap", "readers"];
+
 /// The collections whose records are of no use as a single value.
 pub(super) const NEED_FIELDS: [&str; 1] = ["aliases"];
 
@@ -69,6 +78,7 @@ pub(super) fn fields() -> Vec<Field> {
         routing_fields(),
         customer_fields(),
         ftp_fields(),
+        directory_fields(),
         other_fields(),
     ]
     .concat()
@@ -86,7 +96,7 @@ fn login_fields() -> Vec<Field> {
             .edited_by(Admin)
             .resets(ADMIN_MAY_ENABLE)
             .login_role(LoginRole::Disabled)
-            .meaning("refuses every login, whatever the user's own says; mail still arrives"),
+            .attribute("nsAccountLock").meaning("refuses every login, whatever the user's own says; mail still arrives"),
         Field::new(ACCOUNTS, "expires", Date)
             .shown_to(User)
             .login_role(LoginRole::Expires)
@@ -96,7 +106,7 @@ fn login_fields() -> Vec<Field> {
             .refers_to("groups")
             .not_inherited()
             .login_role(LoginRole::Groups)
-            .meaning("the groups that give the user defaults; an earlier one wins"),
+            .attribute("memberOf").meaning("the groups that give the user defaults; an earlier one wins"),
         Field::new(ACCOUNTS, "allow_from", Network)
             .list()
             .login_role(LoginRole::AllowFrom)
@@ -105,7 +115,7 @@ fn login_fields() -> Vec<Field> {
             .shown_to(User)
             .list()
             .login_role(LoginRole::Services)
-            .meaning("the only services that the user may log in to, such as imap or ftp"),
+            .attribute("authorizedService").meaning("the only services that the user may log in to, such as imap or ftp"),
         Field::new(USERS, "last_login", Date)
             .shown_to(User)
             .automatic()
@@ -134,7 +144,7 @@ fn credential_fields() -> Vec<Field> {
 
 fn mail_fields() -> Vec<Field> {
     vec![
-        Field::new(ACCOUNTS, "home", Path).meaning("the home that Dovecot is given"),
+        Field::new(ACCOUNTS, "home", Path).attribute("homeDirectory").meaning("the home that Dovecot is given"),
         Field::new(USERS, "mail_location", Line)
             .protected()
             .meaning("where Dovecot keeps the mail, such as maildir:/var/vmail/example.org/amy/"),
@@ -142,13 +152,13 @@ fn mail_fields() -> Vec<Field> {
             .protected()
             .meaning("any other field that Dovecot's userdb is given, as it is"),
         Field::new(ACCOUNTS, "uid", Line)
-            .meaning("the unix user for Dovecot and for uploaded files"),
+            .attribute("uidNumber").meaning("the unix user for Dovecot and for uploaded files"),
         Field::new(ACCOUNTS, "gid", Line)
-            .meaning("the unix group for Dovecot and for uploaded files"),
+            .attribute("gidNumber").meaning("the unix group for Dovecot and for uploaded files"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/bytes", Size)
             .shown_to(User)
             .edited_by(Admin)
-            .meaning("the limit for mail, and apart from that for files; 0 is no limit"),
+            .attribute("mailQuota").meaning("the limit for mail, and apart from that for files; 0 is no limit"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/messages", Number)
             .shown_to(User)
             .edited_by(Admin)
@@ -239,7 +249,7 @@ fn customer_fields() -> Vec<Field> {
         Field::new(USERS, "fullname", Type::Text)
             .edited_by(User)
             .not_inherited()
-            .meaning("the person's name"),
+            .attribute("cn").meaning("the person's name"),
         Field::new(USERS, IDENTITY, Line)
             .protected()
             .meaning("the name under which their mail and files are kept; their own unless set"),
@@ -266,7 +276,7 @@ fn ftp_fields() -> Vec<Field> {
             .list()
             .protected()
             .decides_logins()
-            .meaning("the SSH keys with which the user can log in to SFTP"),
+            .attribute("sshPublicKey").meaning("the SSH keys with which the user can log in to SFTP"),
         Field::new(USERS, KICKED, Line).automatic().meaning("when `rosterd kick` was last used"),
         rights(ACCOUNTS, "rights")
             .meaning("what the user may do over FTP and SFTP; everything unless set"),
@@ -303,6 +313,27 @@ fn ftp_fields() -> Vec<Field> {
         Field::new(&[crate::online::COLLECTION], "*", Type::Any)
             .automatic()
             .meaning("a listener's FTP or SFTP sessions, for `rosterd who`"),
+    ]
+}
+
+fn directory_fields() -> Vec<Field> {
+    vec![
+        Field::new(USERS, EMAIL, Line)
+            .shown_to(User)
+            .protected()
+            .attribute("mail")
+            .meaning("the address that LDAP gives for the user, in place of their name"),
+        Field::new(ACCOUNTS, "shell", Path)
+            .attribute("loginShell")
+            .meaning("the login shell that LDAP gives"),
+        Field::new(ACCOUNTS, ENTRY_UUID, Line)
+            .protected()
+            .attribute("entryUUID")
+            .meaning("the UUID that LDAP gives, in place of one that follows from the identity"),
+        Field::new(&["config/ldap"], LDAP_READERS[2], Line)
+            .list()
+            .protected()
+            .meaning("the LDAP readers of all servers, whom no domain's admin can reach"),
     ]
 }
 

@@ -60,6 +60,9 @@ pub struct Field {
     /// Another field of its record, which each write to this one removes.
     #[serde(default)]
     pub resets: Option<String>,
+    /// The attribute that has its values in LDAP. A secret cannot have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attribute: Option<String>,
 }
 
 /// What a person is to a record. Each role can do all that the ones before it can.
@@ -163,6 +166,7 @@ impl Field {
             shown_to: Role::Operator,
             edited_by: Role::Operator,
             resets: None,
+            attribute: None,
         }
     }
 
@@ -170,6 +174,12 @@ impl Field {
     #[must_use]
     pub fn meaning(self, meaning: &str) -> Self {
         Self { meaning: meaning.into(), ..self }
+    }
+
+    /// Sets [`Field::attribute`].
+    #[must_use]
+    pub fn attribute(self, name: &str) -> Self {
+        Self { attribute: Some(name.into()), ..self }
     }
 
     /// Makes it a list.

@@ -36,11 +36,23 @@ pub enum Index {
     UsersWithFolder,
     /// The groups that have the term as one of the names in a path in `ftp/folders`.
     GroupsWithFolder,
+    /// The users whose own `uid` is the term.
+    UsersWithUid,
+    /// The users whose own `gid` is the term.
+    UsersWithGid,
+    /// The groups whose `uid` is the term.
+    GroupsWithUid,
+    /// The groups whose `gid` is the term.
+    GroupsWithGid,
+    /// The users whose `email` is the term.
+    UsersWithEmail,
+    /// The users whose stored `entry_uuid` is the term.
+    UsersWithUuid,
 }
 
 impl Index {
     /// Every index.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 20] = [
         Self::UsersOfDomain,
         Self::AliasesOfDomain,
         Self::MembersOfGroup,
@@ -55,6 +67,12 @@ impl Index {
         Self::FoldersNamingGroup,
         Self::UsersWithFolder,
         Self::GroupsWithFolder,
+        Self::UsersWithUid,
+        Self::UsersWithGid,
+        Self::GroupsWithUid,
+        Self::GroupsWithGid,
+        Self::UsersWithEmail,
+        Self::UsersWithUuid,
     ];
 
     /// The indexes on a collection.
@@ -79,6 +97,12 @@ impl Index {
             Self::FoldersNamingGroup => 'R',
             Self::UsersWithFolder => 'f',
             Self::GroupsWithFolder => 'F',
+            Self::UsersWithUid => 'n',
+            Self::UsersWithGid => 'N',
+            Self::GroupsWithUid => 'p',
+            Self::GroupsWithGid => 'P',
+            Self::UsersWithEmail => 'e',
+            Self::UsersWithUuid => 'x',
         }
     }
 
@@ -95,8 +119,8 @@ impl Index {
             | Self::UsersWithSender
             | Self::ManagersOfDomain
             | Self::UsersWithIdentity
-            | Self::UsersWithFolder => "users",
-            Self::GroupsWithFolder => "groups",
+            | Self::UsersWithFolder | Self::UsersWithUid | Self::UsersWithGid | Self::UsersWithEmail | Self::UsersWithUuid => "users",
+            Self::GroupsWithFolder | Self::GroupsWithUid | Self::GroupsWithGid => "groups",
             Self::FoldersNamingUser | Self::FoldersNamingGroup => "files",
             Self::AliasesOfDomain | Self::AliasesToAddress | Self::AliasesWithSender => "aliases",
             Self::DomainsWithSender | Self::AliasDomains => "domains",
@@ -117,6 +141,10 @@ impl Index {
             Self::UsersWithIdentity => Some(super::IDENTITY),
             Self::FoldersNamingUser | Self::FoldersNamingGroup => Some("rights"),
             Self::UsersWithFolder | Self::GroupsWithFolder => Some("ftp"),
+            Self::UsersWithUid | Self::GroupsWithUid => Some("uid"),
+            Self::UsersWithGid | Self::GroupsWithGid => Some("gid"),
+            Self::UsersWithEmail => Some(super::EMAIL),
+            Self::UsersWithUuid => Some(super::ENTRY_UUID),
         }
     }
 
@@ -158,6 +186,11 @@ impl Index {
 
     /// The one form of a term, whatever its letter case and however its domain is spelt.
     pub fn term(self, text: &str) -> String {
+        if matches!(self.field(), Some("uid" | "gid"))
+            && let Ok(id) = text.parse::<i64>()
+        {
+            return id.to_string();
+        }
         let folded = fold_case(text);
         let names_domain =
             self.field().is_none() || Self::of_references_to("domains").contains(&self);

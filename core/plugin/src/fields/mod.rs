@@ -3,6 +3,7 @@
 //! Any field can be stored on any record. One that is declared is also checked when it is written,
 //! listed by `rosterd fields`, and treated as its declaration says.
 
+mod attribute;
 mod built_in;
 mod defaults;
 mod field;
@@ -11,7 +12,7 @@ mod schema;
 mod values;
 
 pub use built_in::{
-    ADMIN_MAY_ENABLE, ALL_DOMAINS, APP_PASSWORDS, BANS, CREDENTIALS_USED, DECLARATIONS, IDENTITY,
+    ADMIN_MAY_ENABLE, ALL_DOMAINS, APP_PASSWORDS, BANS, CREDENTIALS_USED, DECLARATIONS, EMAIL, ENTRY_UUID, IDENTITY, LDAP_READERS,
     INVITATION, KICKED, MANAGES, PUBLIC_KEYS, SECRET_NAME, TOKENS, TOTP,
 };
 pub use field::{Field, LoginRole, Role, Type};

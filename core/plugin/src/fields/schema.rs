@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::{Field, Index, LoginRole, SECRET_NAME, built_in};
+use super::{Field, Index, LoginRole, SECRET_NAME, attribute, built_in};
 use crate::{Error, Name, Node, Path, Result};
 
 /// The name in a declaration that stands for any name.
@@ -70,6 +70,7 @@ impl Schema {
 
     /// Adds a field. It is refused if it would lie at, in or around one that is declared already.
     pub fn declare(&mut self, field: Field) -> Result<()> {
+        attribute::check(&field, self.fields())?;
         let mut root = self.root.clone();
         let field = Arc::new(field);
         for place in &field.on {
@@ -94,6 +95,23 @@ impl Schema {
             }
         }
         self.fields.push(field);
+        Ok(())
+    }
+
+    /// Gives an attribute to a field that is declared already, and has none.
+    pub fn give_attribute(&mut self, collection: &str, name: &str, attribute: &str) -> Result<()> {
+        let is_wanted = |field: &Field| field.is_on(collection) && field.name == name;
+        let Some(position) = self.fields().position(is_wanted) else {
+            return Err(Error::invalid("no such field is known, so it needs a `type` too"));
+        };
+        let field = &self.fields[position];
+        if let Some(own) = &field.attribute {
+            return Err(Error::invalid(format!("it has the attribute {own} already")));
+        }
+        let field = Field::clone(field).attribute(attribute);
+        attribute::check(&field, self.fields())?;
+        // Attributes are read from this list alone, and not by a path.
+        self.fields[position] = Arc::new(field);
         Ok(())
     }
 

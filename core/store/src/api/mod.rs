@@ -7,6 +7,7 @@ pub mod expiring;
 pub mod history;
 pub mod lease;
 mod limits;
+mod cached_lookup;
 mod lookup;
 pub mod mirror;
 mod mounts;
@@ -43,6 +44,7 @@ use crate::{
     counters::folder,
     declared::Declared,
     feed::Feed,
+    index::cache::LookupCache,
     mount::{Mount, MountOptions},
     reserved,
     writer::Work,
@@ -61,6 +63,7 @@ struct Shared {
     beside_file: Option<Mount>,
     feed: Feed,
     declared: Arc<Declared>,
+    lookup_cache: Arc<LookupCache>,
     sources: Arc<Sources>,
     operations: Stage<references::Operation>,
 }
@@ -86,6 +89,7 @@ impl Store {
         let mounted: Vec<_> = options.iter().filter_map(|mount| mount.collection.clone()).collect();
         let declared = Arc::new(Declared::new(schema));
         let sources = Arc::new(Sources::default());
+        let lookup_cache = Arc::new(LookupCache::default());
         let mut mounts = Vec::new();
         let mut beside_file = None;
         for mut options in options {
@@ -97,8 +101,10 @@ impl Store {
             }
             let tell_watches = feed.publisher(options.collection.clone());
             let tell_declared = declared.listener();
+            let lookups = Arc::clone(&lookup_cache);
             let publish = move |polled: Changes| {
                 tell_declared(polled.changes.as_deref());
+                lookups.note_changes(polled.changes.as_deref());
                 tell_watches(polled);
             };
             mounts.push(Mount::new(
@@ -116,6 +122,7 @@ impl Store {
             beside_file,
             feed,
             declared,
+            lookup_cache,
             sources,
             operations: references::stage(),
         });

@@ -24,7 +24,17 @@ const LONGEST_NAME: usize = 900;
 
 /// How the names of a term's entries begin.
 pub fn prefix(index: Index, term: &str) -> String {
-    format!("{}{:08x}", index.letter(), crc32fast::hash(term.as_bytes()))
+    format!("{}{:08x}", index.letter(), checksum(term))
+}
+
+pub fn checksum(term: &str) -> u32 {
+    crc32fast::hash(term.as_bytes())
+}
+
+/// The index and the checksum in an entry's name; none if this is no entry.
+pub fn parse_prefix(name: &str) -> Option<(Index, u32)> {
+    let index = Index::of_letter(name.chars().next()?)?;
+    Some((index, u32::from_str_radix(name.get(1..PREFIX_BYTES)?, 16).ok()?))
 }
 
 /// The name of a record's entry among those that begin with `prefix`.

@@ -16,7 +16,9 @@
 //! the checkpoint to 12. If there is no checkpoint, or the changes since it cannot be listed, a
 //! lookup reads the whole collection until the keeper has built the entries anew.
 
+pub mod cache;
 pub mod checkpoint;
 pub mod entry;
+pub mod entry_copy;
 pub mod keeper;
 pub mod lookup;
