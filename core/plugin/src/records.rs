@@ -70,7 +70,13 @@ impl Host {
             // SAFETY: the host keeps `self.context` valid for the life of the process, and copies
             // `raw_terms` and `after` before the call returns.
             unsafe {
-                (table.lookup)(self.context, letter, Slice::new(&raw_terms), Bytes::text(after), limit)
+                (table.lookup)(
+                    self.context,
+                    letter,
+                    Slice::new(&raw_terms),
+                    Bytes::text(after),
+                    limit,
+                )
             }
         };
         let mut found = vec![Vec::new(); terms.len()];

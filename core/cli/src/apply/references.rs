@@ -75,7 +75,8 @@ async fn remove_one(store: &Store, parts: &BTreeMap<String, Part>, user: &Key) -
 
 /// Whether a record, as the source gives it, names a user or is their forward.
 fn names(referrer: &Key, given: &Entry, user: &Key) -> bool {
-    let mut indexes = Index::on(referrer.collection());
+    let mut indexes = Index::on(referrer.collection())
+        .filter(|index| Index::of_references_to(user.collection()).contains(index));
     referrer.name() == user.name()
         || indexes.any(|index| {
             index.terms(referrer.name(), &given.value).contains(&index.term(user.name()))

@@ -55,8 +55,16 @@ use requests;
 
 /// The name of every request.
 pub fn request_names() -> Vec<&'static str> {
-    [tree::NAMES, records::NAMES, history::NAMES, credentials::NAMES, logins::NAMES, directory::NAMES, server::NAMES]
-        .concat()
+    [
+        tree::NAMES,
+        records::NAMES,
+        history::NAMES,
+        credentials::NAMES,
+        logins::NAMES,
+        directory::NAMES,
+        server::NAMES,
+    ]
+    .concat()
 }
 
 /// Who asks, and from where.

@@ -25,7 +25,8 @@ const RESERVED: [&str; 15] = [
 /// Refuses an attribute that `field` cannot have beside the `known` fields.
 pub(super) fn check<'a>(field: &Field, known: impl Iterator<Item = &'a Field>) -> Result<()> {
     let Some(attribute) = &field.attribute else { return Ok(()) };
-    let refusal = |reason: &str| Err(Error::invalid(format!("the attribute {attribute:?} {reason}")));
+    let refusal =
+        |reason: &str| Err(Error::invalid(format!("the attribute {attribute:?} {reason}")));
     let is_word = attribute.starts_with(|first: char| first.is_ascii_alphabetic())
         && attribute.chars().all(|character| character.is_ascii_alphanumeric() || character == '-');
     if !is_word {
@@ -42,7 +43,8 @@ pub(super) fn check<'a>(field: &Field, known: impl Iterator<Item = &'a Field>) -
         return refusal("is reserved");
     }
     for other in known {
-        let is_same = other.attribute.as_ref().is_some_and(|its| its.eq_ignore_ascii_case(attribute));
+        let is_same =
+            other.attribute.as_ref().is_some_and(|its| its.eq_ignore_ascii_case(attribute));
         if is_same && other.on.iter().any(|collection| field.is_on(collection)) {
             return refusal(&format!("belongs to the field {} already", other.name));
         }

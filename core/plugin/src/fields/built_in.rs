@@ -96,7 +96,8 @@ fn login_fields() -> Vec<Field> {
             .edited_by(Admin)
             .resets(ADMIN_MAY_ENABLE)
             .login_role(LoginRole::Disabled)
-            .attribute("nsAccountLock").meaning("refuses every login, whatever the user's own says; mail still arrives"),
+            .attribute("nsAccountLock")
+            .meaning("refuses every login, whatever the user's own says; mail still arrives"),
         Field::new(ACCOUNTS, "expires", Date)
             .shown_to(User)
             .login_role(LoginRole::Expires)
@@ -106,7 +107,8 @@ fn login_fields() -> Vec<Field> {
             .refers_to("groups")
             .not_inherited()
             .login_role(LoginRole::Groups)
-            .attribute("memberOf").meaning("the groups that give the user defaults; an earlier one wins"),
+            .attribute("memberOf")
+            .meaning("the groups that give the user defaults; an earlier one wins"),
         Field::new(ACCOUNTS, "allow_from", Network)
             .list()
             .login_role(LoginRole::AllowFrom)
@@ -115,7 +117,8 @@ fn login_fields() -> Vec<Field> {
             .shown_to(User)
             .list()
             .login_role(LoginRole::Services)
-            .attribute("authorizedService").meaning("the only services that the user may log in to, such as imap or ftp"),
+            .attribute("authorizedService")
+            .meaning("the only services that the user may log in to, such as imap or ftp"),
         Field::new(USERS, "last_login", Date)
             .shown_to(User)
             .automatic()
@@ -144,7 +147,9 @@ fn credential_fields() -> Vec<Field> {
 
 fn mail_fields() -> Vec<Field> {
     vec![
-        Field::new(ACCOUNTS, "home", Path).attribute("homeDirectory").meaning("the home that Dovecot is given"),
+        Field::new(ACCOUNTS, "home", Path)
+            .attribute("homeDirectory")
+            .meaning("the home that Dovecot is given"),
         Field::new(USERS, "mail_location", Line)
             .protected()
             .meaning("where Dovecot keeps the mail, such as maildir:/var/vmail/example.org/amy/"),
@@ -152,13 +157,16 @@ fn mail_fields() -> Vec<Field> {
             .protected()
             .meaning("any other field that Dovecot's userdb is given, as it is"),
         Field::new(ACCOUNTS, "uid", Line)
-            .attribute("uidNumber").meaning("the unix user for Dovecot and for uploaded files"),
+            .attribute("uidNumber")
+            .meaning("the unix user for Dovecot and for uploaded files"),
         Field::new(ACCOUNTS, "gid", Line)
-            .attribute("gidNumber").meaning("the unix group for Dovecot and for uploaded files"),
+            .attribute("gidNumber")
+            .meaning("the unix group for Dovecot and for uploaded files"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/bytes", Size)
             .shown_to(User)
             .edited_by(Admin)
-            .attribute("mailQuota").meaning("the limit for mail, and apart from that for files; 0 is no limit"),
+            .attribute("mailQuota")
+            .meaning("the limit for mail, and apart from that for files; 0 is no limit"),
         Field::new(ACCOUNTS_AND_DOMAINS, "quota/messages", Number)
             .shown_to(User)
             .edited_by(Admin)
@@ -249,7 +257,8 @@ fn customer_fields() -> Vec<Field> {
         Field::new(USERS, "fullname", Type::Text)
             .edited_by(User)
             .not_inherited()
-            .attribute("cn").meaning("the person's name"),
+            .attribute("cn")
+            .meaning("the person's name"),
         Field::new(USERS, IDENTITY, Line)
             .protected()
             .meaning("the name under which their mail and files are kept; their own unless set"),
@@ -276,7 +285,8 @@ fn ftp_fields() -> Vec<Field> {
             .list()
             .protected()
             .decides_logins()
-            .attribute("sshPublicKey").meaning("the SSH keys with which the user can log in to SFTP"),
+            .attribute("sshPublicKey")
+            .meaning("the SSH keys with which the user can log in to SFTP"),
         Field::new(USERS, KICKED, Line).automatic().meaning("when `rosterd kick` was last used"),
         rights(ACCOUNTS, "rights")
             .meaning("what the user may do over FTP and SFTP; everything unless set"),

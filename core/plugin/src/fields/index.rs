@@ -119,7 +119,11 @@ impl Index {
             | Self::UsersWithSender
             | Self::ManagersOfDomain
             | Self::UsersWithIdentity
-            | Self::UsersWithFolder | Self::UsersWithUid | Self::UsersWithGid | Self::UsersWithEmail | Self::UsersWithUuid => "users",
+            | Self::UsersWithFolder
+            | Self::UsersWithUid
+            | Self::UsersWithGid
+            | Self::UsersWithEmail
+            | Self::UsersWithUuid => "users",
             Self::GroupsWithFolder | Self::GroupsWithUid | Self::GroupsWithGid => "groups",
             Self::FoldersNamingUser | Self::FoldersNamingGroup => "files",
             Self::AliasesOfDomain | Self::AliasesToAddress | Self::AliasesWithSender => "aliases",

@@ -3,11 +3,11 @@
 //! Each file here adds one family of calls. They hold no state of their own.
 
 mod bulk;
+mod cached_lookup;
 pub mod expiring;
 pub mod history;
 pub mod lease;
 mod limits;
-mod cached_lookup;
 mod lookup;
 pub mod mirror;
 mod mounts;

@@ -5,9 +5,7 @@
 //! came without entries, as every change to a file does, removes all that is known about its collection.
 
 use std::{
-    sync::{
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
     time::{Duration, Instant},
 };
 
