@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: the real binary, and servers of their own.
 
+mod browser;
 mod build;
 mod c;
 mod database;
@@ -8,18 +9,21 @@ mod exchange;
 mod ftp;
 mod mail;
 mod mail_clients;
+mod pages;
 mod postfix;
 mod postfixadmin;
 mod process;
 mod proxy;
 mod sftp;
 mod site;
+mod slapd;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
     time::{Duration, Instant},
 };
 
+pub use browser::Browser;
 pub use build::{binary, built, root};
 pub use database::{Database, Engine};
 pub use doors::{Doors, Said};
@@ -27,6 +31,7 @@ pub use exchange::{exchange, http_call, http_response};
 pub use ftp::Ftp;
 pub use mail::MailSystem;
 pub use mail_clients::{Imap, Smtp};
+pub use pages::{Page, Pages, authenticator_code};
 pub use postfix::Postfix;
 pub use postfixadmin::PostfixAdmin;
 pub use process::{Process, Ran, run};
@@ -34,6 +39,7 @@ pub use proxy::Proxy;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use sftp::{SSH_OPTIONS, Sftp};
 pub use site::{Client, Server, Site};
+pub use slapd::Slapd;
 
 /// Waits until `condition` gives something. It fails the test after a minute.
 #[track_caller]
