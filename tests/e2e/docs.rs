@@ -5,7 +5,8 @@ use std::{fs, path::PathBuf};
 use rosterd_tests::{Site, binary, root, run};
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let docs = root().join("docs").read_dir().unwrap().map(|page| page.unwrap().path());
+    let folders = ["docs", "docs/guides"].map(|folder| root().join(folder).read_dir().unwrap());
+    let docs = folders.into_iter().flatten().map(|page| page.unwrap().path());
     docs.chain([root().join("README.md")])
         .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
         .map(|page| {
@@ -25,7 +26,10 @@ fn each_console_example_prints_what_it_shows() {
             {
                 let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
                 let script = format!(
-                    "rosterd() {{ '{}' --store sqlite:roster.db \"$@\"; }}; {command}",
+                    "rosterd() {{
+                        [ \"$1\" = --store ] || set -- --store sqlite:roster.db \"$@\"
+                        '{}' \"$@\"
+                    }}; {command}",
                     binary().display()
                 );
                 assert_eq!(

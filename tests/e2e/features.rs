@@ -99,7 +99,7 @@ fn the_guide_leads_from_an_empty_folder_to_a_passing_test_and_a_loaded_plugin() 
     let site = Site::default();
     std::os::unix::fs::symlink(root(), site.path("rosterd")).unwrap();
     let steps = ["cargo new", "cat > src/lib.rs", "cat >> src/lib.rs", "cat > rosterd.yaml"];
-    let steps = steps.map(|text| snippet("features.md", text)).concat();
+    let steps = steps.map(|text| snippet("guides/plugin.md", text)).concat();
     let script = format!("rosterd() {{ '{}' \"$@\"; }}\n{steps}", binary().display());
     let mut shell = site.program("sh", &["-ec", &script]);
     // The crates are those that the workspace has fetched, and are compiled only once.

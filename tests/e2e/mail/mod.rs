@@ -2,6 +2,7 @@
 //!
 //! The tests hold for Dovecot 2.3 and 2.4 alike. `scripts/test-debian-13` runs them on the latter.
 
+mod guides;
 mod policy;
 mod pure_ftpd;
 mod sessions;
