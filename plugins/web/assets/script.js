@@ -137,5 +137,4 @@ for (const form of document.querySelectorAll("form[data-search]")) {
 for (const link of document.querySelectorAll("a[data-load]")) {
   loadFacts(/** @type {HTMLAnchorElement} */ (link));
 }
-document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 keepLive();

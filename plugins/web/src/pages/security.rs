@@ -104,16 +104,20 @@ impl Owner<'_> {
         if self.is_visitor() {
             return card.with(form.folded("Change your password"));
         }
-        if !self.credentials.has_password {
-            card = card.intro("They have no password yet, so they cannot log in.");
-        }
+        let state = if self.credentials.has_password {
+            "They have a password."
+        } else {
+            "They have no password yet."
+        };
+        card = card
+            .intro(format!("{state} With an invitation link they choose a new one themselves."));
         if let Some(end) = self.credentials.invited_until {
             card = card.with(Row(vec![
                 Paragraph("Their invitation is open until".into()).into(),
                 Time::of_unix(end).into(),
             ]));
         }
-        let invite = self.visit.button("/users", "Make a link with which they choose one");
+        let invite = self.visit.button("/users", "Make an invitation link");
         let invite = invite
             .hidden("action", "invite")
             .hidden("name", self.name)

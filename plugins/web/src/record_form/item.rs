@@ -149,8 +149,9 @@ impl<'a> Item<'a> {
         let text = self.text(content).unwrap_or_default();
         let control = self.control(&text);
         let mut hint = Vec::new();
-        if !self.field.meaning.is_empty() {
-            hint.push(sentence(&self.field.meaning));
+        let meaning = sections::hint(self.path()).unwrap_or(&self.field.meaning);
+        if !meaning.is_empty() {
+            hint.push(sentence(meaning));
         }
         hint.extend(self.how_to_type(&control).map(String::from));
         if content.is_none()

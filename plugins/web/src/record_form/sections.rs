@@ -113,6 +113,25 @@ const SECTIONS: &[Section] = &[
     },
 ];
 
+/// What these fields' inputs say in place of the field's meaning, which their label has said already.
+const HINTS: [(&str, &str); 8] = [
+    ("fullname", ""),
+    ("to", ""),
+    ("limits/users", "Leave it empty for no limit."),
+    ("limits/aliases", "Leave it empty for no limit."),
+    (
+        "quota/bytes",
+        "The space for one user's mail, and as much again for their files. 0 is no limit.",
+    ),
+    ("vacation/subject", ""),
+    ("vacation/text", ""),
+    ("vacation/until", "Leave it empty, and the replies go on until you turn them off."),
+];
+
+pub fn hint(field: &str) -> Option<&'static str> {
+    HINTS.into_iter().find(|(name, _)| *name == field).map(|(_, hint)| hint)
+}
+
 /// The label of one of rosterd's own fields.
 pub fn label(field: &str) -> Option<&'static str> {
     let mut all = SECTIONS.iter().flat_map(|section| section.fields);

@@ -1,7 +1,7 @@
 //! Values and messages, as a person reads them.
 
 use bytesize::ByteSize;
-use rosterd_plugin::{Node, fields::parse_date, json};
+use rosterd_plugin::{Node, fields::parse_date};
 
 /// The most characters of a value in a list.
 const BRIEF: usize = 160;
@@ -37,19 +37,32 @@ pub fn count(number: u64) -> String {
     text
 }
 
-/// Any node in one short line.
+/// Any node in one short line, such as `fullname: Amy; quota/bytes: 1024`.
 pub fn brief(node: &Node) -> String {
-    let items: Option<Vec<_>> =
-        node.items().and_then(|items| items.into_iter().map(Node::text).collect());
-    let text = match (node.text(), items) {
-        (Some(text), _) => text.to_owned(),
-        (None, Some(items)) => items.join(", "),
-        (None, None) => json::to_string(node),
-    };
+    let mut parts = Vec::new();
+    describe(node, "", &mut parts);
+    let text = parts.join("; ");
     match text.char_indices().nth(BRIEF) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }
+}
+
+/// Adds a part for each value or list at or below `node`, which stands at `path`.
+fn describe(node: &Node, path: &str, parts: &mut Vec<String>) {
+    let items: Option<Vec<_>> =
+        node.items().and_then(|items| items.into_iter().map(Node::text).collect());
+    let text = match (node.value(), items) {
+        (Some(value), _) => String::from_utf8_lossy(value).into_owned(),
+        (None, Some(items)) => items.join(", "),
+        (None, None) => {
+            for (name, child) in node.ordered().into_iter().take(BRIEF) {
+                describe(child, format!("{path}/{name}").trim_start_matches('/'), parts);
+            }
+            return;
+        }
+    };
+    parts.push(if path.is_empty() { text } else { format!("{path}: {text}") });
 }
 
 /// The text of a record's field, such as `quota/bytes`; empty if it has none.
