@@ -84,16 +84,10 @@ impl FingerprintKey {
         }
     }
 
-    /// The fingerprint of a guess at a second factor's code. It has no address, so all guesses share
-    /// one allowance. Whoever has the password could otherwise get another with each address.
-    pub fn of_code(&self, user: &str, stored_key: &[u8]) -> Fingerprint {
-        Fingerprint {
-            account: self.mac(Kind::Code, [user.as_bytes(), stored_key]),
-            password: 0,
-            address: None,
-            allowed_by_rules: false,
-            has_several_candidates: false,
-        }
+    /// The bucket of the guesses at a second factor's code. It has no address, since whoever has the
+    /// password could otherwise get another allowance with each.
+    pub fn code_bucket(&self, user: &str, stored_key: &[u8]) -> u128 {
+        self.mac(Kind::Code, [user.as_bytes(), stored_key])
     }
 
     /// See [`AddressFingerprint::with_user`].

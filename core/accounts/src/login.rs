@@ -52,10 +52,10 @@ pub(crate) struct Accepted {
     pub was_remembered: bool,
 }
 
-/// Which of a user's passwords a login has sent.
-struct Matched {
-    app_password: Option<String>,
-    was_remembered: bool,
+/// Whether a login has sent one of its user's passwords.
+enum Checked {
+    Right { app_password: Option<String>, was_remembered: bool },
+    Wrong(Refusal),
 }
 
 impl Accounts {
@@ -202,18 +202,24 @@ impl Accounts {
             refusal.get_or_insert(Refusal::Veto(reason));
         }
         let is_allowed = refusal.is_none();
-        let matched = match generated {
-            Some(entry) => app_passwords::check(entry, origin, purpose)
-                .map(|()| Matched { app_password: Some(entry.label.into()), was_remembered: true }),
+        let checked = match generated {
+            Some(entry) => match app_passwords::check(entry, origin, purpose) {
+                Ok(()) => {
+                    Checked::Right { app_password: Some(entry.label.into()), was_remembered: true }
+                }
+                Err(refusal) => Checked::Wrong(refusal),
+            },
             None => {
                 let subject = Subject { name, identity, candidates: &candidates, is_allowed };
                 let upgraded = if is_allowed && purpose == Purpose::Protocol { user } else { None };
                 self.check_password(login, &subject, upgraded).await?
             }
         };
-        Ok(match (refusal, matched, user) {
-            (Some(refusal), _, _) | (None, Err(refusal), _) => Decision::Refused(refusal),
-            (None, Ok(Matched { app_password, was_remembered }), Some(user)) => {
+        Ok(match (refusal, checked, user) {
+            (Some(refusal), _, _) | (None, Checked::Wrong(refusal), _) => {
+                Decision::Refused(refusal)
+            }
+            (None, Checked::Right { app_password, was_remembered }, Some(user)) => {
                 let user = user.clone();
                 Decision::Accepted(Accepted {
                     user,
@@ -223,7 +229,7 @@ impl Accounts {
                     was_remembered,
                 })
             }
-            (None, Ok(_), None) => Decision::Refused(Refusal::UnknownUser),
+            (None, Checked::Right { .. }, None) => Decision::Refused(Refusal::UnknownUser),
         })
     }
 
@@ -234,18 +240,18 @@ impl Accounts {
         login: &Login<'_>,
         subject: &Subject<'_>,
         upgraded: Option<&Key>,
-    ) -> Result<Result<Matched, Refusal>> {
+    ) -> Result<Checked> {
         let candidates = subject.candidates;
         let fingerprint = self.fingerprint_key.fingerprint(subject, login);
         self.recall_familiar_address(subject.identity, &fingerprint).await;
         if let Some(position) = self.memory.recognize(&fingerprint, Instant::now())? {
-            return Ok(Ok(Matched {
+            return Ok(Checked::Right {
                 app_password: candidates.label(position),
                 was_remembered: true,
-            }));
+            });
         }
         if self.memory.is_known_wrong(&fingerprint) {
-            return Ok(Err(Refusal::Repeated(Box::new(candidates.mismatch()))));
+            return Ok(Checked::Wrong(Refusal::Repeated(Box::new(candidates.mismatch()))));
         }
         // The box keeps the future of a remembered login small.
         Box::pin(self.check_hashes(login, candidates, fingerprint, upgraded)).await
@@ -257,7 +263,7 @@ impl Accounts {
         candidates: &Candidates<'_>,
         fingerprint: Fingerprint,
         upgraded: Option<&Key>,
-    ) -> Result<Result<Matched, Refusal>> {
+    ) -> Result<Checked> {
         let upgrade = match upgraded {
             Some(user) => {
                 let field = self.login_fields.path(user, LoginRole::Password)?;
@@ -267,12 +273,13 @@ impl Accounts {
         };
         let hashes = candidates.hashes().map(|stored| Hash::parse(stored).ok()).collect();
         match self.hashing.verify(fingerprint, hashes, login.password, upgrade).await? {
-            Some(position) => {
-                Ok(Ok(Matched { app_password: candidates.label(position), was_remembered: false }))
-            }
+            Some(position) => Ok(Checked::Right {
+                app_password: candidates.label(position),
+                was_remembered: false,
+            }),
             None => {
                 self.ban_if_exhausted(&fingerprint).await;
-                Ok(Err(candidates.mismatch()))
+                Ok(Checked::Wrong(candidates.mismatch()))
             }
         }
     }

@@ -27,9 +27,16 @@ use crate::{
 };
 
 const USER_LIMIT: Limit = Limit { burst: 10, interval: Duration::from_secs(30) };
+/// A code has only six digits, and three are right at any time.
+const CODE_LIMIT: Limit = Limit { burst: 10, interval: Duration::from_secs(15 * 60) };
 const ADDRESS_LIMIT: Limit = Limit { burst: 50, interval: Duration::from_secs(2) };
 const PROXY_FIRST_LIMIT: Limit = Limit { burst: 100, interval: Duration::from_secs(4) };
 const PROXY_FURTHER_LIMIT: Limit = Limit { burst: 50, interval: Duration::from_secs(4) };
+
+/// The bits that turn the MAC of a proxy's address into the names of its two buckets. A MAC with a bit
+/// flipped is as unlike all others as the MAC itself.
+const FIRST_FAILURES: u128 = 1;
+const FURTHER_FAILURES: u128 = 2;
 
 /// How many wrong passwords are remembered at the least.
 const WRONG_PASSWORDS: usize = 110_000;
@@ -164,6 +171,25 @@ impl LoginMemory {
         Ok(position)
     }
 
+    /// Runs `check` on a second factor's code unless guessing is throttled, and counts a failure if that
+    /// finds nothing.
+    pub fn try_code<T>(
+        &self,
+        bucket: u128,
+        now: Instant,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Result<Option<T>> {
+        let failures = &mut self.0.lock().failures;
+        if failures.is_full(bucket, CODE_LIMIT, now) {
+            return Err(throttled());
+        }
+        let found = check();
+        if found.is_none() {
+            failures.add_failure(bucket, CODE_LIMIT, now);
+        }
+        Ok(found)
+    }
+
     /// Counts a failure for a password that is about to be checked, unless guessing is throttled.
     /// [`Self::finish_check`] must follow.
     pub fn begin_check(&self, login: &Fingerprint, now: Instant) -> Result<ProvisionalFailure> {
@@ -218,13 +244,12 @@ impl State {
         if self.familiar_addresses.get(address.with_user).is_some() {
             return Buckets { user: address.with_account, address: None };
         }
-        // A MAC with a bit flipped is as unlike all others as the MAC itself.
         let address_bucket = if !self.proxies.contains(address.remote, now) {
             (address.alone, ADDRESS_LIMIT)
         } else if self.failures.is_empty(login.account, now) {
-            (address.alone ^ 1, PROXY_FIRST_LIMIT)
+            (address.alone ^ FIRST_FAILURES, PROXY_FIRST_LIMIT)
         } else {
-            (address.alone ^ 2, PROXY_FURTHER_LIMIT)
+            (address.alone ^ FURTHER_FAILURES, PROXY_FURTHER_LIMIT)
         };
         Buckets { user: login.account, address: Some(address_bucket) }
     }
@@ -315,6 +340,17 @@ mod tests {
         };
         assert_eq!(guesses_in_an_hour(&[]), 1849);
         assert_eq!(guesses_in_an_hour(&["192.0.2.0/24".parse().unwrap()]), 1948);
+    }
+
+    #[test]
+    fn after_10_wrong_codes_there_is_one_more_try_every_15_minutes() {
+        let memory = LoginMemory::new();
+        let start = Instant::now();
+        for (minutes, allowed) in [(0, 10), (14, 0), (15, 1), (60, 3)] {
+            let now = start + Duration::from_secs(minutes * 60);
+            let tries = (0..100).take_while(|_| memory.try_code(1, now, || None::<()>).is_ok());
+            assert_eq!(tries.count(), allowed, "at {minutes} minutes");
+        }
     }
 
     #[test]

@@ -31,7 +31,11 @@ impl Accounts {
             UserChange::Delete => if_present.delete(user.path()),
             _ => return Err(rosterd_plugin::Error::invalid("this host does not know that change")),
         };
-        Ok(matches!(store.write(write).await?, Outcome::Done(_)))
+        let is_done = matches!(store.write(write).await?, Outcome::Done(_));
+        if is_done && matches!(change, UserChange::Disable) {
+            self.delete_sessions_of_disabled(&user).await;
+        }
+        Ok(is_done)
     }
 
     /// The groups and the domain that disable a user, whatever the user's own record says.

@@ -24,7 +24,7 @@ use rosterd_plugin::{
 use rosterd_store::{Actor, Kept, Update};
 use totp_rs::{Builder, Secret};
 
-use crate::{Accounts, Editor, editor::invalid, memory::CheckResult, secrets, sessions::Stamp};
+use crate::{Accounts, Editor, editor::invalid, secrets, sessions::Stamp};
 
 const RECOVERY_CODE_COUNT: usize = 10;
 /// RFC 4226 requires 128 bits, and recommends 160.
@@ -137,11 +137,9 @@ impl Accounts {
             return self.use_recovery_code(user, &secrets::stored_form(&letters), actor).await;
         }
         let stored_key = stored_key(account);
-        let guess = self.fingerprint_key.of_code(user.name(), stored_key);
-        let provisional = self.memory.begin_check(&guess, Instant::now())?;
-        let step = parse_totp_key(stored_key).ok().and_then(|key| step_of(&key, code));
-        let result = if step.is_some() { CheckResult::Right(0) } else { CheckResult::Wrong };
-        self.memory.finish_check(&guess, provisional, result, Instant::now());
+        let bucket = self.fingerprint_key.code_bucket(user.name(), stored_key);
+        let check = || step_of(&parse_totp_key(stored_key).ok()?, code);
+        let step = self.memory.try_code(bucket, Instant::now(), check)?;
         let Some(step) = step else { return Ok(false) };
         self.use_step(crate::owners::identity(user, account), stored_key, step).await
     }

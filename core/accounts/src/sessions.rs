@@ -10,7 +10,7 @@
 use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo};
+use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo, fields::IDENTITY};
 use rosterd_store::{Expiring, Freshness, Kept, Update};
 use serde::{Deserialize, Serialize};
 
@@ -151,7 +151,9 @@ impl Accounts {
         if session.stage != stage {
             return Ok(None);
         }
-        let Some(accepted) = self.accept_if_session_holds(&session, remote).await? else {
+        let Some(accepted) =
+            self.accept_if_session_holds(&session, Some(Origin { service: WEB, remote })).await?
+        else {
             // A stranger who has the secret is refused by `allow_from`, and ends the session with it.
             sessions.delete(&name).await?;
             return Ok(None);
@@ -171,10 +173,9 @@ impl Accounts {
     async fn accept_if_session_holds(
         &self,
         session: &Session,
-        remote: Option<IpAddr>,
+        origin: Option<Origin<'_>>,
     ) -> Result<Option<Accepted>> {
-        let origin = Origin { service: WEB, remote };
-        let (user, credentials) = self.credentials(session.user.as_bytes(), Some(origin)).await?;
+        let (user, credentials) = self.credentials(session.user.as_bytes(), origin).await?;
         let (Some(user), Credentials { refusal: None, stored_hash, account }) = (user, credentials)
         else {
             return Ok(None);
@@ -208,6 +209,21 @@ impl Accounts {
         Ok(())
     }
 
+    /// Deletes the sessions of a user who has just been disabled. They are refused anyway, but would hold
+    /// again once the user is enabled.
+    pub async fn delete_sessions_of_disabled(&self, user: &Key) {
+        let delete = async {
+            let fields = self.store.fields(user, &[IDENTITY], Freshness::Best).await?.found();
+            self.delete_sessions(owners::identity(user, &fields.unwrap_or_default()), None).await
+        };
+        if let Err(error) = delete.await {
+            log::warn!(
+                "{} is disabled, but their sessions could not be deleted: {error}",
+                user.name()
+            );
+        }
+    }
+
     /// Deletes the sessions of the user with this identity, except the one whose secret is `kept`.
     pub(crate) async fn delete_sessions(&self, identity: &str, kept: Option<&str>) -> Result<()> {
         let kept = kept.and_then(record_name);
@@ -229,7 +245,7 @@ impl Editor<'_> {
         for (name, kept) in self.accounts.sessions().list(&prefix(self.identity())).await? {
             let Session { stage, since, address, .. } = kept.value;
             if stage == Stage::LoggedIn
-                && self.accounts.accept_if_session_holds(&kept.value, address).await?.is_some()
+                && self.accounts.accept_if_session_holds(&kept.value, None).await?.is_some()
             {
                 listed.push(SessionInfo { since, address, is_current: Some(name) == current });
             }

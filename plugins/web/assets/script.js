@@ -3,9 +3,13 @@
 
 const SEARCH_DELAY_MS = 120;
 const REFRESH_EVERY_MS = 2000;
+// Each refresh keeps the session alive, so a page that is left open must come to rest.
+const REFRESH_UNTIL = Date.now() + 30 * 60 * 1000;
+
+let isLeaving = false;
 
 /**
- * Fetches a page and parses it. The result is null if that fails, or the session has ended.
+ * Fetches a page and parses it. If that fails, the browser opens the page, which then says why.
  * @param {string} url
  * @param {AbortSignal} [signal]
  * @returns {Promise<Document | null>}
@@ -13,10 +17,17 @@ const REFRESH_EVERY_MS = 2000;
 async function fetchPage(url, signal) {
   try {
     const response = await fetch(url, { signal, redirect: "error" });
-    return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+    if (response.ok) {
+      return new DOMParser().parseFromString(await response.text(), "text/html");
+    }
   } catch {
-    return null;
+    // Someone who is leaving this page, or has typed on, no longer wants the answer.
+    if (signal?.aborted || isLeaving) {
+      return null;
+    }
   }
+  location.assign(url);
+  return null;
 }
 
 /**
@@ -78,7 +89,7 @@ function searchWhileTyping(form) {
 /** Keeps the page's live card up to date, for as long as the server marks it as live. */
 async function keepLive() {
   const card = document.querySelector("[data-live]");
-  if (!card) {
+  if (!card || Date.now() > REFRESH_UNTIL) {
     return;
   }
   await new Promise((resolve) => setTimeout(resolve, REFRESH_EVERY_MS));
@@ -131,6 +142,12 @@ async function onClick(event) {
 
 prepare(document);
 document.addEventListener("click", onClick);
+addEventListener("beforeunload", () => {
+  isLeaving = true;
+});
+addEventListener("pageshow", () => {
+  isLeaving = false;
+});
 for (const form of document.querySelectorAll("form[data-search]")) {
   searchWhileTyping(/** @type {HTMLFormElement} */ (form));
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use axum::{
     Extension,
     extract::Request,
-    http::{Method, StatusCode},
+    http::{Method, StatusCode, Uri, header::REFERER},
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
@@ -124,11 +124,20 @@ impl Visit {
     }
 
     pub fn show(&self, page: Page) -> Response {
-        let undo = self.notice.as_ref().and_then(|notice| notice.undo.as_deref());
+        self.show_with(page, self.notice.clone())
+    }
+
+    /// Shows a page that says what has been written, and offers to undo it.
+    pub fn show_after(&self, page: Page, what: &str, written: Written) -> Response {
+        self.show_with(page, Some(notice_about(what, written)))
+    }
+
+    fn show_with(&self, page: Page, notice: Option<Notice>) -> Response {
+        let undo = notice.as_ref().and_then(|notice| notice.undo.as_deref());
         let layout = Layout {
             page,
-            notice: self.notice.clone(),
             undo: undo.map(|id| crate::pages::history::undo_button(self, id)),
+            notice,
             navigation: self.navigation(),
             user: Some(Link::new(self.user(), Collection::Users.url_of(self.user()))),
             log_out: Some(self.button("/logout", "Log out").shown_if(true)),
@@ -139,12 +148,7 @@ impl Visit {
 
     /// Sends the browser on to a page that says what has been written, and offers to undo it.
     pub fn redirect_after(&self, url: &str, what: &str, written: Written) -> Response {
-        let warnings = written.warnings.iter().map(|warning| sentence(warning));
-        let text = Vec::from_iter([what.to_owned()].into_iter().chain(warnings)).join(" ");
-        self.redirect(
-            url,
-            Notice { text, undo: written.id, is_warning: !written.warnings.is_empty() },
-        )
+        self.redirect(url, notice_about(what, written))
     }
 
     fn navigation(&self) -> Vec<Link> {
@@ -188,17 +192,34 @@ impl Visit {
     }
 }
 
+fn notice_about(what: &str, written: Written) -> Notice {
+    let warnings = written.warnings.iter().map(|warning| sentence(warning));
+    let text = Vec::from_iter([what.to_owned()].into_iter().chain(warnings)).join(" ");
+    Notice { text, undo: written.id, is_warning: !written.warnings.is_empty() }
+}
+
+/// Sends someone whose session has ended to the login, and from there back to where they were.
+fn login_page_for(visitor: &Visitor, request: &Request) -> Response {
+    let login_url =
+        |next: &str| url_with("/login", &[("next", if next == "/" { "" } else { next })]);
+    if request.method() != Method::POST {
+        return Redirect::to(&login_url(&request.uri().to_string())).into_response();
+    }
+    let referer = request.headers().get(REFERER).and_then(|url| Uri::try_from(url.as_bytes()).ok());
+    let page = referer.as_ref().and_then(Uri::path_and_query).map_or("", |page| page.as_str());
+    let text = "Your session has ended, so that was not saved. Please log in again.";
+    visitor.redirect(&login_url(page), Notice { is_warning: true, ..Notice::new(text) })
+}
+
 /// Runs around each page that needs a login.
 pub async fn require_login(
     Extension(visitor): Extension<Visitor>,
     request: Request,
     next: Next,
 ) -> Reply {
-    let is_page = request.method() == Method::GET && request.uri() != "/";
-    let wanted = if is_page { request.uri().to_string() } else { String::new() };
-    let to_login = || Ok(Redirect::to(&url_with("/login", &[("next", &wanted)])).into_response());
+    let login_page = login_page_for(&visitor, &request);
     let visit = match Visit::of(visitor, request.uri().path()).await {
-        Err(failure) if failure.kind == FailureKind::NotLoggedIn => return to_login(),
+        Err(failure) if failure.kind == FailureKind::NotLoggedIn => return Ok(login_page),
         visit => visit?,
     };
     let mut response = match visit.accept(request).await {
@@ -206,7 +227,7 @@ pub async fn require_login(
         Err(failure) => Refused(failure).into_response(),
     };
     match response.extensions_mut().remove::<Failure>() {
-        Some(failure) if failure.kind == FailureKind::NotLoggedIn => to_login(),
+        Some(failure) if failure.kind == FailureKind::NotLoggedIn => Ok(login_page),
         Some(failure) => Ok(visit.show(Page::of_failure(&failure))),
         None => Ok(response),
     }

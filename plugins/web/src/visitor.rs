@@ -15,7 +15,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use rosterd_http_server::Client;
-use rosterd_plugin::admin::{Admin, Caller, Credential, Failure, FailureKind};
+use rosterd_plugin::admin::{Admin, Caller, Credential, Failure, FailureKind, server::NoteProxy};
 
 use crate::{
     Site,
@@ -91,6 +91,15 @@ impl Visitor {
     pub fn with_session(&self, secret: &str, mut response: Response) -> Response {
         response.headers_mut().append(SET_COOKIE, Cookie::Session.header(secret, self.is_secure));
         response
+    }
+
+    /// A proxy that has not named its client stands for all of them, so their typos must not ban it.
+    async fn vouch_if_proxy(&self) {
+        if let Some(address) = self.remote
+            && self.site.is_proxy(self.remote)
+        {
+            drop(self.site.as_listener().call(&NoteProxy { address }).await);
+        }
     }
 
     fn check(&self, request: &Request) -> Result<(), Failure> {
@@ -171,6 +180,9 @@ pub async fn receive(
     let visitor = Visitor::of(site, client, request.headers());
     let mut response = match visitor.check(&request) {
         Ok(()) => {
+            if request.method() == Method::POST {
+                visitor.vouch_if_proxy().await;
+            }
             request.extensions_mut().insert(visitor.clone());
             next.run(request).await
         }

@@ -200,3 +200,21 @@ fn a_file_that_people_edit_gets_the_changes_and_no_session() {
     assert_eq!(hosting.site.read("roster.yaml"), before.replace(": Amy", ": Pond"));
     assert!(!before.contains("session") && !amy.get(AMYS_PAGE).body.contains(">History<"));
 }
+
+#[test]
+fn an_operator_cannot_lock_themselves_out_by_a_slip() {
+    let hosting = Hosting::start();
+    let mut operator = hosting.log_in(OPERATOR);
+    for (field, typed) in [("manages", ""), ("services", "imap")] {
+        let refused = operator.fill("/users/root", "fields", &[(field, typed)]);
+        assert_eq!(problem(&refused).0, field);
+    }
+    assert_eq!(operator.get("/status").status, 200);
+}
+
+#[test]
+fn a_new_user_without_a_password_gets_a_link_even_if_there_is_a_warning() {
+    let hosting = Hosting::start();
+    let page = hosting.log_in(OPERATOR).fill("/new/users", "new", &[("name", "cat@example.com")]);
+    assert_has(&page.body, &["There is no domain example.com", "/invitation/"]);
+}

@@ -48,7 +48,11 @@ fn the_first_admin_needs_the_link_in_the_log_which_works_once() {
 fn a_session_works_on_every_server_and_ends_on_all_at_logout_or_a_revocation() {
     let hosting = Hosting::start();
     let (_other, other_port) = serve(&hosting.site, "b", "");
-    let revocations: [&dyn Fn(&mut Pages); 4] = [
+    let revocations: [&dyn Fn(&mut Pages); 5] = [
+        &|_| {
+            hosting.site.ok(&["user", "disable", AMY]);
+            hosting.site.ok(&["user", "enable", AMY]);
+        },
         &|amy| assert_eq!(amy.clone().press("/logout", &[]).status, 303),
         &|_| {
             assert_eq!(

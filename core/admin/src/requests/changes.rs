@@ -5,9 +5,10 @@ use rosterd_plugin::{
     Error, Key, Node, Outcome, Path, Write,
     admin::{
         Failure, FailureKind,
-        records::{Create, Delete, Edit, Rename, SetDisabled, Written},
+        records::{Create, Delete, Edit, FieldChange, Rename, SetDisabled, Written},
     },
-    fields::SECRET_NAME,
+    fields::{ALL_DOMAINS, MANAGES, SECRET_NAME},
+    is_set,
 };
 
 use super::Answered;
@@ -188,9 +189,9 @@ impl Answered for Edit {
             if let (ALIASES, TO, Some(targets)) = (key.collection(), &*change.field, &change.new) {
                 call.refuse_useless_targets(&key, targets).await?;
             }
-            if change.field == DISABLED && rosterd_plugin::is_set(change.new.as_ref()) {
+            if takes_access_away(&change, &call.service) {
                 let checked = call.refuse_locking_self_out(std::slice::from_ref(&key));
-                checked.map_err(|failure| failure.in_field(DISABLED))?;
+                checked.map_err(|failure| failure.in_field(&change.field))?;
             }
             conditions = match current {
                 Some(current) => conditions.if_node(path.clone(), current.clone()),
@@ -204,6 +205,22 @@ impl Answered for Edit {
         conditions.steps.extend(changes.steps);
         call.commit_or_conflict(conditions).await.map_err(|failure| call.locate(&key, failure))?;
         Ok(call.written(Vec::new()))
+    }
+}
+
+/// Whether someone who has logged in to `service` could no longer take this change back, if it were made
+/// to their own record.
+fn takes_access_away(change: &FieldChange, service: &str) -> bool {
+    let has = |list: &Option<Node>, wanted: &str| {
+        let items: Vec<String> =
+            list.as_ref().and_then(|list| list.decode().ok()).unwrap_or_default();
+        items.iter().any(|item| item.eq_ignore_ascii_case(wanted))
+    };
+    match change.field.as_str() {
+        DISABLED => is_set(change.new.as_ref()),
+        MANAGES => has(&change.old, ALL_DOMAINS) && !has(&change.new, ALL_DOMAINS),
+        "services" => change.new.is_some() && !has(&change.new, service),
+        _ => false,
     }
 }
 
@@ -248,6 +265,11 @@ impl Answered for SetDisabled {
             write = write.if_present(key.path()).replace(flag, self.disabled.to_string().into());
         }
         call.commit_or_conflict(write).await?;
+        if self.collection == USERS && self.disabled {
+            for user in &keys {
+                call.admin.accounts.delete_sessions_of_disabled(user).await;
+            }
+        }
         let mut warnings = Vec::new();
         if self.collection == USERS && !self.disabled {
             for user in &keys {

@@ -20,7 +20,7 @@ use crate::{Administration, Answer, call::Call};
 
 /// What a change is to, which decides how a user confirms one of their own.
 #[derive(Clone, Copy, PartialEq)]
-enum Subject {
+enum Changed {
     Password,
     SecondFactor,
     AppPasswordOrToken,
@@ -50,7 +50,7 @@ impl Call<'_> {
     async fn confirmed(
         &self,
         user: &Key,
-        subject: Subject,
+        changed: Changed,
         confirmation: Option<&Confirmation>,
     ) -> Answer<Editor<'_>> {
         let editor = self.credentials_to_change(user).await?;
@@ -62,12 +62,12 @@ impl Call<'_> {
             return Err(Failure::from(error).in_field("confirmation/password"));
         };
         let session = self.session();
-        if subject == Subject::Password && session.is_none() && editor.list().has_totp {
+        if changed == Changed::Password && session.is_none() && editor.list().has_totp {
             let reason = "with a second factor, the password is changed only on the web pages";
             return Err(Error::denied(reason).into());
         }
         // Only a session has begun with a code.
-        let needs_code = subject != Subject::AppPasswordOrToken || session.is_none();
+        let needs_code = changed != Changed::AppPasswordOrToken || session.is_none();
         let login = Login {
             user: user.name().as_bytes(),
             password: b"",
@@ -105,7 +105,7 @@ impl Answered for SetPassword {
         call.require_writing()?;
         // This comes before the confirmation, which uses a code up.
         call.check_chosen_password(&user, &self.new).map_err(|failure| failure.in_field("new"))?;
-        let editor = call.confirmed(&user, Subject::Password, self.confirmation.as_ref()).await?;
+        let editor = call.confirmed(&user, Changed::Password, self.confirmation.as_ref()).await?;
         editor.set_password(&self.new).await
     }
 }
@@ -114,7 +114,7 @@ impl Answered for AddAppPassword {
     async fn answer(self, call: Call<'_>) -> Answer<NewSecret> {
         let user = call.user_in_reach(&self.user).await?;
         let confirmation = self.confirmation.as_ref();
-        let editor = call.confirmed(&user, Subject::AppPasswordOrToken, confirmation).await?;
+        let editor = call.confirmed(&user, Changed::AppPasswordOrToken, confirmation).await?;
         let new = NewEntry {
             label: &self.label,
             services: &self.services,
@@ -134,8 +134,12 @@ impl Answered for DeleteAppPassword {
 impl Answered for AddToken {
     async fn answer(self, call: Call<'_>) -> Answer<NewSecret> {
         let user = call.user_in_reach(&self.user).await?;
+        if call.user.as_ref() != Some(&user) {
+            // An admin who kept the token would gain whatever role its user is given later.
+            call.require_operator()?;
+        }
         let confirmation = self.confirmation.as_ref();
-        let editor = call.confirmed(&user, Subject::AppPasswordOrToken, confirmation).await?;
+        let editor = call.confirmed(&user, Changed::AppPasswordOrToken, confirmation).await?;
         Ok(NewSecret { secret: editor.add_token(&self.label, self.expires.as_deref()).await? })
     }
 }
@@ -157,7 +161,7 @@ impl Answered for EnableTotp {
     async fn answer(self, call: Call<'_>) -> Answer<RecoveryCodes> {
         let user = call.user_in_reach(&self.user).await?;
         let editor =
-            call.confirmed(&user, Subject::SecondFactor, self.confirmation.as_ref()).await?;
+            call.confirmed(&user, Changed::SecondFactor, self.confirmation.as_ref()).await?;
         Ok(RecoveryCodes { codes: editor.enable_totp(&self.key, Some(&self.code)).await? })
     }
 }
@@ -166,7 +170,7 @@ impl Answered for DisableTotp {
     async fn answer(self, call: Call<'_>) -> Answer<()> {
         let user = call.user_in_reach(&self.user).await?;
         let editor =
-            call.confirmed(&user, Subject::SecondFactor, self.confirmation.as_ref()).await?;
+            call.confirmed(&user, Changed::SecondFactor, self.confirmation.as_ref()).await?;
         editor.disable_totp().await
     }
 }

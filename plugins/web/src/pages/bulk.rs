@@ -43,7 +43,9 @@ pub async fn apply(
             let verb = if disabled { "Disabled" } else { "Enabled" };
             Ok(visit.redirect_after(back, &format!("{verb} {what}."), written))
         }
-        "invite" if collection == Collection::Users => Ok(invite(&visit, &names, back).await?),
+        "invite" if collection == Collection::Users => {
+            Ok(visit.show(invite(&visit, &names, back).await?))
+        }
         "delete" if form.has("confirmed") => {
             let is_own_page = |name: &String| back.starts_with(&collection.url_of(name));
             let back = if names.iter().any(is_own_page) { &list } else { back };
@@ -97,7 +99,7 @@ fn ask_before_deleting(
 }
 
 /// Makes an invitation for each user, and shows the links.
-pub async fn invite(visit: &Visit, users: &[String], back: &str) -> Result<Response, Failure> {
+pub async fn invite(visit: &Visit, users: &[String], back: &str) -> Result<Page, Failure> {
     let intro = "Send each person their link. It lets them choose their password, works once, and ends \
                  after 72 hours. It is not shown again.";
     let mut card = Card::untitled().intro(intro);
@@ -119,5 +121,5 @@ pub async fn invite(visit: &Visit, users: &[String], back: &str) -> Result<Respo
         };
     }
     let title = if users.len() == 1 { "Invitation" } else { "Invitations" };
-    Ok(visit.show(Page::new(title).with(card.with(Link::new("Done", back).primary()))))
+    Ok(Page::new(title).with(card.with(Link::new("Done", back).primary())))
 }

@@ -104,8 +104,9 @@ pub async fn save_forward(
 async fn write_forward(visit: &Visit, user: &str, form: &Submitted) -> Result<Written, Failure> {
     let alias = read_forward(visit, user).await?;
     let old = record_form::old_value(form, TO)?;
-    if let Some(current) = alias.as_ref().filter(|alias| alias.get([TO]) != old.as_ref()) {
-        let message = record_form::changed_meanwhile(&texts_at(current, TO).join(", "));
+    let current = alias.clone().unwrap_or_default();
+    if current.get([TO]) != old.as_ref() {
+        let message = record_form::changed_meanwhile(&texts_at(&current, TO).join(", "));
         return Err(Failure::new(FailureKind::Conflict, message).in_field(TO));
     }
     let typed = form.text(TO);

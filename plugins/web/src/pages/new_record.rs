@@ -130,7 +130,7 @@ pub async fn create(
     if collection.has_addresses() && !has_domain && !domain.is_empty() {
         name = format!("{}@{domain}", name.trim_end_matches('@'));
     }
-    let written = match write(&visit, collection, &name, &preset, &form).await {
+    let mut written = match write(&visit, collection, &name, &preset, &form).await {
         Ok(written) => written,
         Err(failure) => {
             return page(&visit, collection, &preset, Some(&Refusal::new("new", &form, failure)))
@@ -138,13 +138,19 @@ pub async fn create(
         }
     };
     let url = collection.url_of(&name);
-    if collection == Collection::Users
-        && form.text("password").is_empty()
-        && written.warnings.is_empty()
-    {
-        return Ok(bulk::invite(&visit, &[name], &url).await?);
+    let added = format!("Added {name}.");
+    if collection != Collection::Users || !form.text("password").is_empty() {
+        return Ok(visit.redirect_after(&url, &added, written));
     }
-    Ok(visit.redirect_after(&url, &format!("Added {name}."), written))
+    match bulk::invite(&visit, &[name], &url).await {
+        Ok(page) => Ok(visit.show_after(page, &added, written)),
+        Err(_) => {
+            written
+                .warnings
+                .push("their invitation could not be made: make one under Security".into());
+            Ok(visit.redirect_after(&url, &added, written))
+        }
+    }
 }
 
 async fn write(

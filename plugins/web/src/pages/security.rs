@@ -170,12 +170,15 @@ impl Owner<'_> {
             .form(TOKENS, TOKENS, "Make the token")
             .input(label("billing script"))
             .input(expiry());
-        Card::new("Tokens")
+        let card = Card::new("Tokens")
             .intro(
                 "A script that has a token can do through the REST API what this user can do here.",
             )
-            .with(self.table(TOKENS, &self.credentials.tokens, "There are no tokens."))
-            .with(self.confirmed(form, false).folded("New token"))
+            .with(self.table(TOKENS, &self.credentials.tokens, "There are no tokens."));
+        if !self.is_visitor() && !self.visit.is_operator() {
+            return card;
+        }
+        card.with(self.confirmed(form, false).folded("New token"))
     }
 
     fn table(&self, kind: &str, entries: &[LabelledSecret], if_empty: &str) -> Table {

@@ -1,5 +1,7 @@
 //! One known field as an input: its content as text, and that text as content again.
 
+use std::collections::BTreeSet;
+
 use rosterd_plugin::{
     Children, Node,
     admin::{Failure, FailureKind, records::FormField},
@@ -61,13 +63,11 @@ impl<'a> Item<'a> {
 
     pub fn is_changed(&self, old: Option<&Node>, typed: &str) -> bool {
         let shown = self.text(old).unwrap_or_default().replace("\r\n", "\n");
-        let mut typed = self.parse(typed).ok();
-        let mut shown = self.parse(&shown).ok();
         if !self.field.choices.is_empty() && self.shape == Shape::List {
             // Checkboxes come back in their own order.
-            [&mut typed, &mut shown].into_iter().flatten().flatten().for_each(sort_list);
+            return BTreeSet::from_iter(typed.lines()) != BTreeSet::from_iter(shown.lines());
         }
-        typed != shown
+        self.parse(typed) != self.parse(&shown)
     }
 
     /// The content that a text stands for; none if the text is blank.
@@ -222,10 +222,4 @@ fn with_unit(bytes: u64) -> Option<String> {
     let (unit, bits) =
         units.into_iter().find(|(_, bits)| bytes != 0 && bytes.trailing_zeros() >= *bits)?;
     Some(format!("{}{unit}", bytes >> bits))
-}
-
-fn sort_list(list: &mut Node) {
-    let mut items: Vec<String> = list.decode().unwrap_or_default();
-    items.sort();
-    *list = Node::list(items.into_iter().map(Node::from));
 }
