@@ -26,6 +26,7 @@ mod invitations;
 mod key_login;
 mod labelled;
 mod last_login;
+mod listing;
 mod login;
 mod login_names;
 mod memory;
