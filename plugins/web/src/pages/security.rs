@@ -104,16 +104,20 @@ impl Owner<'_> {
         if self.is_visitor() {
             return card.with(form.folded("Change your password"));
         }
-        if !self.credentials.has_password {
-            card = card.intro("They have no password yet, so they cannot log in.");
-        }
+        let state = if self.credentials.has_password {
+            "They have a password."
+        } else {
+            "They have no password yet."
+        };
+        card = card
+            .intro(format!("{state} With an invitation link they choose a new one themselves."));
         if let Some(end) = self.credentials.invited_until {
             card = card.with(Row(vec![
                 Paragraph("Their invitation is open until".into()).into(),
                 Time::of_unix(end).into(),
             ]));
         }
-        let invite = self.visit.button("/users", "Make a link with which they choose one");
+        let invite = self.visit.button("/users", "Make an invitation link");
         let invite = invite
             .hidden("action", "invite")
             .hidden("name", self.name)
@@ -166,12 +170,15 @@ impl Owner<'_> {
             .form(TOKENS, TOKENS, "Make the token")
             .input(label("billing script"))
             .input(expiry());
-        Card::new("Tokens")
+        let card = Card::new("Tokens")
             .intro(
                 "A script that has a token can do through the REST API what this user can do here.",
             )
-            .with(self.table(TOKENS, &self.credentials.tokens, "There are no tokens."))
-            .with(self.confirmed(form, false).folded("New token"))
+            .with(self.table(TOKENS, &self.credentials.tokens, "There are no tokens."));
+        if !self.is_visitor() && !self.visit.is_operator() {
+            return card;
+        }
+        card.with(self.confirmed(form, false).folded("New token"))
     }
 
     fn table(&self, kind: &str, entries: &[LabelledSecret], if_empty: &str) -> Table {
