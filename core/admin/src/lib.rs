@@ -9,11 +9,9 @@
 //! | `requests` | answers each request of the SDK's `admin` module |
 //! | `call` | says who is calling |
 //! | `reach` | the rules: which records and fields are theirs |
-//! | `empty_parents` | lets a field that is cleared fall back to its default |
 //! | `tasks` | runs checks and imports in the background |
 
 mod call;
-mod empty_parents;
 mod reach;
 mod requests;
 mod server;

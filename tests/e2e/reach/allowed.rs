@@ -77,6 +77,7 @@ fn a_quota_that_is_cleared_falls_back_to_the_domains() {
         (&admin, "PATCH users/bob@our.example", clear),
         (&operator, "PATCH users/bob@our.example", clear),
         (&admin, "DELETE tree/users/bob@our.example/quota", ""),
+        (&operator, "DELETE tree/users/bob@our.example/quota/bytes", ""),
         (&admin, "PUT tree/users/bob@our.example", "{}"),
     ] {
         admin.ok("PUT tree/users/bob@our.example/quota/bytes", "2048");

@@ -202,10 +202,6 @@ impl Answered for Edit {
                 None => changes.delete(path),
             };
         }
-        if call.reach.is_none() {
-            // Anyone else's write gets these steps after it has passed their rules.
-            changes = call.removing_empty_parents(changes).await?;
-        }
         conditions.steps.extend(changes.steps);
         call.commit_or_conflict(conditions).await.map_err(|failure| call.locate(&key, failure))?;
         Ok(call.written(Vec::new()))

@@ -194,7 +194,7 @@ impl Call<'_> {
         if let Some(declined) = plan.declined() {
             return Ok(declined);
         }
-        let mut write = self.removing_empty_parents(std::mem::take(&mut plan.write)).await?;
+        let mut write = std::mem::take(&mut plan.write);
         write.steps.extend(unchecked.steps);
         Ok(plan.outcome(self.unchecked.write(write).await?))
     }

@@ -1,6 +1,6 @@
 //! What a user gets from their groups and from their domain.
 
-use super::{Field, LoginRole, Place, Schema};
+use super::{Field, Known, LoginRole, Place, Schema};
 use crate::{Node, parse_flag};
 
 impl Schema {
@@ -50,13 +50,18 @@ fn merge(place: Place, own: &mut Node, defaults: Node) {
         let place = place.child(&name);
         match own.get_mut(&name) {
             Some(field) if suspends(place, &default) && !suspends(place, field) => *field = default,
-            Some(field) if field.has_named_fields() && default.has_named_fields() => {
+            Some(field) if takes_named_fields(place, field) && default.has_named_fields() => {
                 merge(place, field, default);
             }
             Some(_) => {}
             None => drop(own.insert(name, default)),
         }
     }
+}
+
+/// Deleting `quota/bytes` leaves an empty `quota`, which must not hide the default.
+fn takes_named_fields(place: Place, node: &Node) -> bool {
+    node.has_named_fields() || (node.is_empty() && place.known() == Known::Parent)
 }
 
 /// Whether this is a `disabled` that refuses logins, as it does unless it is a false flag.
