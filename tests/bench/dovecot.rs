@@ -67,6 +67,16 @@ pub fn on_rosterd(site: &Site, port: u16) -> Process {
     start(site, "lua", &passdb)
 }
 
+/// With `auth_bind`, on the LDAP server at `port`.
+pub fn on_ldap(site: &Site, port: u16, base: &str) -> Process {
+    let ldap = format!(
+        "uris = ldap://127.0.0.1:{port}\nbase = {base}\nauth_bind = yes\n\
+         auth_bind_userdn = uid=%u,ou=users,{base}\n"
+    );
+    let file = site.write("ldap-passdb.conf", ldap);
+    start(site, "ldap", &format!("passdb {{\ndriver = ldap\nargs = {}\n}}\n", file.display()))
+}
+
 pub fn greeting() -> String {
     static CLIENTS: AtomicUsize = AtomicUsize::new(1);
     format!("VERSION\t1\t0\nCPID\t{}\n", CLIENTS.fetch_add(1, Ordering::Relaxed))

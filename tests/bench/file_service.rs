@@ -20,7 +20,7 @@ use crate::{
     measure::{CONNECTIONS, closed_loop, time},
 };
 
-fn scaled(number: usize) -> usize {
+pub fn scaled(number: usize) -> usize {
     number / std::env::var("BENCH_DIVISOR").map_or(1, |divisor| divisor.parse().unwrap())
 }
 

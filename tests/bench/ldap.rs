@@ -30,10 +30,20 @@ fn alias(user: usize) -> Option<String> {
 
 /// The entry that rosterd makes of the same user.
 fn entry(user: usize, hash: &str) -> String {
-    let classes = ["top", "person", "organizationalPerson", "inetOrgPerson", "posixAccount", "extensibleObject"];
+    let classes = [
+        "top",
+        "person",
+        "organizationalPerson",
+        "inetOrgPerson",
+        "posixAccount",
+        "extensibleObject",
+    ];
     let mut lines = vec![format!("dn: {}", dn(user))];
     lines.extend(classes.map(|class| format!("objectClass: {class}")));
-    lines.extend(["uid", "cn", "sn", "displayName", "mail"].map(|attribute| format!("{attribute}: {}", name(user))));
+    lines.extend(
+        ["uid", "cn", "sn", "displayName", "mail"]
+            .map(|attribute| format!("{attribute}: {}", name(user))),
+    );
     lines.extend(alias(user).map(|alias| format!("mailLocalAddress: {alias}")));
     lines.push(format!("uidNumber: 5000\ngidNumber: 5000\nhomeDirectory: {}", home(user)));
     lines.push(format!("mailQuota: {}\nuserPassword: {hash}\n\n", 1 << 30));
@@ -68,7 +78,10 @@ fn listing(port: u16, users: usize) -> f64 {
     let mut client = reader(port);
     let everyone = search(BASE, &equal("objectClass", "inetOrgPerson"), &[], 0);
     let milliseconds = time(|| {
-        assert_eq!(client.pages(&everyone, PAGE).map(|page| page.entries.len()).sum::<usize>(), users);
+        assert_eq!(
+            client.pages(&everyone, PAGE).map(|page| page.entries.len()).sum::<usize>(),
+            users
+        );
     });
     users as f64 * 1000.0 / milliseconds
 }
@@ -81,7 +94,8 @@ pub fn beside_slapd() {
     let site = Site::default();
     accounts::write_export(&site, users, |_| hash.clone());
     site.ok(&["import", "users.jsonl"]);
-    let aliases = (0..users).filter_map(|user| Some((alias(user)?, serde_json::json!({"to": [name(user)]}))));
+    let aliases =
+        (0..users).filter_map(|user| Some((alias(user)?, serde_json::json!({"to": [name(user)]}))));
     site.store_unchecked("/aliases", &serde_json::Value::from_iter(aliases).to_string());
     let ours = free_port();
     let http_port = free_port();
@@ -113,5 +127,12 @@ pub fn beside_slapd() {
         })
     };
     let work = "repeated logins through Dovecot and LDAP";
-    compare(work, "the Lua script", "", Unit::PerSecond, || logins("ldap/client"), || logins("lua/client"));
+    compare(
+        work,
+        "the Lua script",
+        "",
+        Unit::PerSecond,
+        || logins("ldap/client"),
+        || logins("lua/client"),
+    );
 }

@@ -13,6 +13,7 @@ mod files;
 mod ftp;
 mod history;
 mod kick;
+mod ldap;
 mod logins;
 mod mariadb;
 mod measure;
@@ -62,6 +63,7 @@ const OTHERS: &[Section] = &[
     ("soak", soak::with_faults),
     ("scale", scale::by_accounts),
     ("history", history::among_a_million),
+    ("ldap", ldap::beside_slapd),
     ("kick", kick::after_a_revocation),
     ("width", width::by_shape),
 ];

@@ -7,6 +7,7 @@ mod database;
 mod doors;
 mod exchange;
 mod ftp;
+pub mod ldap_client;
 mod mail;
 mod mail_clients;
 mod pages;

@@ -17,6 +17,8 @@ mod password;
 mod readers;
 mod search;
 mod session;
+#[cfg(test)]
+mod session_tests;
 mod settings;
 mod wire;
 
@@ -34,7 +36,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    directory::{KnownAttributes, Tree},
+    directory::{KnownAttributes, SentUuids, Tree},
     readers::Readers,
     settings::Settings,
     wire::{Code, Refusal, response},
@@ -56,6 +58,7 @@ struct Shared {
     host: Host,
     tree: Tree,
     attributes: KnownAttributes,
+    sent_uuids: SentUuids,
     readers: Readers,
     is_tcp: bool,
     tls: Option<TlsAcceptor>,
@@ -70,6 +73,7 @@ impl Shared {
             host,
             tree: Tree::new(&settings.base)?,
             attributes: KnownAttributes::default(),
+            sent_uuids: SentUuids::default(),
             is_tcp: listener.tcp.is_some(),
             tls: settings.tls(listener)?,
             implicit_tls: settings.implicit_tls,

@@ -193,6 +193,9 @@ impl<'a> Page<'a> {
                         return Ok(Some(self.position));
                     }
                     out.send(&self.encode(&entry, attributes, &selection)).await?;
+                    if kind == Kind::User {
+                        directory.note_sent(record, &entry);
+                    }
                     self.position.after.clone_from(&record.name);
                     self.position.sent += 1;
                     self.room -= 1;

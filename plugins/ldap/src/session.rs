@@ -141,7 +141,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn bind(
+    pub async fn bind(
         &mut self,
         version: i64,
         name: &[u8],
@@ -237,9 +237,9 @@ impl<'a> Session<'a> {
         let login = self.login.as_ref().ok_or_else(not_bound)?;
         let viewer =
             if login.is_reader { Viewer::Reader } else { Viewer::User(login.bound.user.clone()) };
-        let Shared { host, tree, attributes, .. } = self.shared;
+        let Shared { host, tree, attributes, sent_uuids, .. } = self.shared;
         let attributes = attributes.current(*host, changes_seen).await?;
-        Ok(Directory { host: *host, tree, attributes, viewer })
+        Ok(Directory { host: *host, tree, attributes, sent_uuids, viewer })
     }
 
     async fn extended(

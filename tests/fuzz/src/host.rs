@@ -3,7 +3,7 @@
 
 use std::{
     sync::{
-        Arc, LazyLock, Mutex, MutexGuard, PoisonError,
+        Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
@@ -58,11 +58,7 @@ static FIRST_STATE: LazyLock<Memory> = LazyLock::new(|| {
 });
 
 static REAL: LazyLock<FeatureHost> = LazyLock::new(|| {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        PANICS.fetch_add(1, Ordering::Relaxed);
-        report(panic);
-    }));
+    count_panics();
     let connect = |_, _| Ok(Opened { backend: Arc::new(MEMORY.clone()), rewrites_store: false });
     let mount = MountOptions::new("memory".into(), Box::new(connect));
     let store = Store::new(
@@ -77,6 +73,18 @@ static REAL: LazyLock<FeatureHost> = LazyLock::new(|| {
 });
 
 static PANICS: AtomicUsize = AtomicUsize::new(0);
+
+/// Begins to count panics, unless it has begun.
+pub fn count_panics() {
+    static BEGUN: Once = Once::new();
+    BEGUN.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANICS.fetch_add(1, Ordering::Relaxed);
+            report(panic);
+        }));
+    });
+}
 
 /// The panics so far, on any thread, caught or not.
 pub fn panics() -> usize {

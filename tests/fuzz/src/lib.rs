@@ -8,6 +8,7 @@ mod file_protocols;
 mod host;
 mod import;
 mod journal;
+mod ldap;
 mod protocols;
 mod tree;
 
@@ -49,6 +50,7 @@ targets! {
     "pure-ftpd" => protocols::pure_ftpd,
     "ftp" => file_protocols::ftp,
     "sftp" => file_protocols::sftp,
+    "ldap" => ldap::ldap,
     "plaintext" => file::plaintext,
     "yaml" => file::yaml,
     "xml" => file::xml,

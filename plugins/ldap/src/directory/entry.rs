@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 
-use rosterd_plugin::{Node, fields::IDENTITY, is_set};
-use sha2::{Digest, Sha256};
+use rosterd_plugin::{Node, is_set};
 
 use super::{
     Directory, GROUPS, Kind, Needs, Record, USERS,
     attributes::{self as attribute, Id},
-    fixed, same_form,
+    fixed,
     syntax::Syntax,
     texts_at,
     tree::SUBSCHEMA,
+    uuids,
 };
 
 /// The classes that every user has, the structural one last. So for a group.
@@ -85,15 +85,6 @@ fn has_number(fields: &Node, field: &str) -> bool {
     texts_at(fields, field).any(|text| text.parse::<i64>().is_ok())
 }
 
-/// A UUID that follows from a record's identity. It is the same on every server, and a user keeps it
-/// through a rename.
-fn derived_uuid(collection: &str, record: &Record) -> String {
-    let identity = texts_at(&record.fields, IDENTITY).next().unwrap_or(&record.name);
-    let hash = Sha256::digest([collection, "/", &same_form(identity)].concat());
-    let bytes = std::array::from_fn(|position| hash[position]);
-    uuid::Builder::from_custom_bytes(bytes).into_uuid().to_string()
-}
-
 impl Directory<'_> {
     /// The entry of a record, with at least the attributes that are needed.
     pub fn entry<'a>(&'a self, kind: Kind, record: &'a Record, needs: &Needs) -> Entry<'a> {
@@ -101,6 +92,13 @@ impl Directory<'_> {
             Kind::Fixed => fixed::entry(&record.name, self.tree, &self.attributes),
             Kind::User => self.user_entry(record, needs),
             Kind::Group => self.group_entry(record, needs),
+        }
+    }
+
+    /// Notes that a user's entry is being sent.
+    pub fn note_sent(&self, user: &Record, entry: &Entry) {
+        if let Some(uuid) = entry.values(attribute::UUID).next() {
+            self.sent_uuids.remember(uuid, &user.name);
         }
     }
 
@@ -143,7 +141,7 @@ impl Directory<'_> {
                 attribute::DISPLAY_NAME => entry.add(id, [full_name.unwrap_or(name)]),
                 attribute::MAIL => entry.add(id, name.contains('@').then_some(name)),
                 attribute::ALIASES => entry.add(id, related),
-                attribute::UUID => entry.add(id, [derived_uuid(USERS, user)]),
+                attribute::UUID => entry.add(id, [uuids::derived(USERS, name, fields).to_string()]),
                 _ => entry.add_operational(id, "inetOrgPerson", false),
             }
         }
@@ -172,7 +170,9 @@ impl Directory<'_> {
                     entry.add(id, related.iter().map(|user| self.tree.user_dn(user)))
                 }
                 attribute::MEMBER_UID => entry.add(id, related),
-                attribute::UUID => entry.add(id, [derived_uuid(GROUPS, group)]),
+                attribute::UUID => {
+                    entry.add(id, [uuids::derived(GROUPS, name, fields).to_string()])
+                }
                 _ => entry.add_operational(id, "groupOfNames", false),
             }
         }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `dn`, `tree` | distinguished names, and what they stand for |
 //! | `attributes`, `syntax` | the known attributes, and how their values compare |
-//! | `entry`, `fixed` | the entries of users and groups, and the few others |
+//! | `entry`, `uuids`, `fixed` | the entries of users and groups, and the few others |
 //! | `filter`, `selection` | which entries a search wants, and which of their attributes |
 //! | `plan`, `reading` | which records may match, and reading those |
 
@@ -18,6 +18,7 @@ mod reading;
 mod selection;
 mod syntax;
 mod tree;
+mod uuids;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ use rosterd_plugin::{Host, Node};
 pub use selection::{Needs, Selection};
 pub use syntax::same_form;
 pub use tree::{Place, Tree};
+pub use uuids::SentUuids;
 
 const USERS: &str = "users";
 const GROUPS: &str = "groups";
@@ -39,6 +41,7 @@ pub struct Directory<'a> {
     pub host: Host,
     pub tree: &'a Tree,
     pub attributes: Arc<Attributes>,
+    pub sent_uuids: &'a SentUuids,
     pub viewer: Viewer,
 }
 

@@ -27,7 +27,7 @@ pub enum Source<'a> {
     MembersOfFound(Index, &'a str),
     TargetsOfAlias(&'a str),
     GroupsOfUser(&'a str),
-    /// The user with this UUID. If none has it stored, every user must be tried.
+    /// The user with this UUID. If none is known to have it, every user must be tried.
     Uuid(&'a str),
 }
 

@@ -4,15 +4,21 @@ use std::collections::{BTreeSet, HashMap};
 
 use rosterd_plugin::{
     Key, Node, Result, default_delimiter,
-    fields::Index,
+    fields::{ENTRY_UUID, Index},
     other_spelling,
     routing::{Alias, AliasKind},
     untagged,
 };
 
+use uuid::Uuid;
+
 use super::{
     Directory, GROUPS, Kind, Needs, Plan, Record, USERS, Viewer, attributes as attribute,
-    plan::Source, same_form, selection::Members, texts_at,
+    plan::Source,
+    same_form,
+    selection::Members,
+    texts_at,
+    uuids::{self, UUID_FIELDS},
 };
 
 const ALIASES: &str = "aliases";
@@ -84,7 +90,7 @@ impl Directory<'_> {
                 }
                 Source::GroupsOfUser(user) => names.extend(self.membership(user).await?.groups),
                 Source::Uuid(uuid) => {
-                    let found = self.look_up(Index::UsersWithUuid, uuid, "", usize::MAX).await?;
+                    let found = self.users_with_uuid(uuid).await?;
                     if found.is_empty() {
                         return Ok(Sources::Everything);
                     }
@@ -93,6 +99,20 @@ impl Directory<'_> {
             }
         }
         Ok(Sources::Only { names: self.stored_names(kind, names).await?, lookups })
+    }
+
+    /// The users who are known to have a UUID. If there are none, someone may have it all the same.
+    async fn users_with_uuid(&self, text: &str) -> Result<Vec<String>> {
+        if let Ok(uuid) = Uuid::try_parse(text)
+            && let Some(user) = self.sent_uuids.user_with(uuid)
+            && let Some((name, fields)) =
+                self.host.records_named(USERS, &[user], &UUID_FIELDS).await?.pop()
+            && texts_at(&fields, ENTRY_UUID).next().is_none()
+            && uuids::derived(USERS, &name, &fields) == uuid
+        {
+            return Ok(vec![name]);
+        }
+        self.look_up(Index::UsersWithUuid, text, "", usize::MAX).await
     }
 
     /// The records that a user who is no reader sees. Only names narrow them down, since nothing else in

@@ -14,9 +14,13 @@ fn an_anonymous_client_sees_the_root_dse_alone() {
     let site = site();
     let directory = Directory::serve(&site);
     let url = format!("ldap://127.0.0.1:{}", directory.port);
-    let anonymously = |program, args: &[&str]| run(site.program(program, &["-x", "-H", &url]).args(args), b"");
+    let anonymously =
+        |program, args: &[&str]| run(site.program(program, &["-x", "-H", &url]).args(args), b"");
     let root_dse = anonymously("ldapsearch", &["-b", "", "-s", "base", "+"]).ok();
-    assert_has(&root_dse, &["namingContexts: dc=example,dc=org", "supportedControl: 1.2.840.113556.1.4.319"]);
+    assert_has(
+        &root_dse,
+        &["namingContexts: dc=example,dc=org", "supportedControl: 1.2.840.113556.1.4.319"],
+    );
     for base in ["", BASE, &dn(AMY), &dn("nobody"), "cn=Subschema"] {
         let refused = anonymously("ldapsearch", &["-LLL", "-b", base]);
         assert_eq!((refused.status, refused.out.as_str()), (50, ""), "{base}");
@@ -30,7 +34,8 @@ fn a_failed_bind_leaves_the_connection_anonymous() {
     let site = site();
     site.store_unchecked("/users", r#"{"blank": {"password": "{PLAIN}"}, "none": {"home": "/x"}}"#);
     let directory = Directory::serve(&site);
-    let sasl = element(0x60, [&[2, 1, 3, 4, 0], &element(0xa3, element(4, "EXTERNAL"))[..]].concat());
+    let sasl =
+        element(0x60, [&[2, 1, 3, 4, 0], &element(0xa3, element(4, "EXTERNAL"))[..]].concat());
     for (request, code) in [
         (bind(3, &dn(READER), ""), INVALID_CREDENTIALS),
         (bind(3, &dn("blank"), ""), INVALID_CREDENTIALS),
@@ -63,8 +68,9 @@ fn version_2_and_a_name_without_a_dn_bind_too() {
 #[test]
 fn a_bind_is_a_login_to_the_service_ldap() {
     let site = site();
-    let app_password =
-        |label, service| site.ok(&["user", "app-password", "add", AMY, label, "--service", service]);
+    let app_password = |label, service| {
+        site.ok(&["user", "app-password", "add", AMY, label, "--service", service])
+    };
     let for_ldap = app_password("cloud", "ldap");
     let for_imap = app_password("phone", "imap");
     site.ok(&["set", "/users/bob/services", "--json", r#"["imap"]"#]);
@@ -75,7 +81,10 @@ fn a_bind_is_a_login_to_the_service_ldap() {
     assert_eq!(client.ask(&bind(3, &dn("bob"), PASSWORD)).code, INVALID_CREDENTIALS);
 
     let guesses = (0..12).map(|guess| client.ask(&bind(3, &dn("nobody"), &guess.to_string())).code);
-    assert_eq!(Vec::from_iter(guesses), [[INVALID_CREDENTIALS; 10].as_slice(), &[UNAVAILABLE; 2]].concat());
+    assert_eq!(
+        Vec::from_iter(guesses),
+        [[INVALID_CREDENTIALS; 10].as_slice(), &[UNAVAILABLE; 2]].concat()
+    );
 }
 
 #[test]
@@ -125,9 +134,12 @@ fn a_revocation_has_reached_a_live_connection_when_the_command_returns() {
 #[test]
 fn readers_are_recorded_for_the_other_servers() {
     let site = site();
-    let config = config(&site, free_port(), "default_domain: example.org").replace("[app]", "[amy]");
+    let config =
+        config(&site, free_port(), "default_domain: example.org").replace("[app]", "[amy]");
     let _server = site.serve_config("a", &config);
-    rosterd_tests::wait_until("amy is listed", || site.run(&["get", "/config/ldap/readers"]).out.contains(AMY));
+    rosterd_tests::wait_until("amy is listed", || {
+        site.run(&["get", "/config/ldap/readers"]).out.contains(AMY)
+    });
 }
 
 #[test]
@@ -136,7 +148,9 @@ fn a_password_is_changed_with_the_old_one_or_by_an_admin() {
     const NEW: &str = "a quite different phrase";
     let site = site();
     let directory = Directory::serve(&site);
-    let opens = |user, password| LdapClient::connect(directory.port).ask(&bind(3, &dn(user), password)).code == SUCCESS;
+    let opens = |user, password| {
+        LdapClient::connect(directory.port).ask(&bind(3, &dn(user), password)).code == SUCCESS
+    };
     assert_eq!(directory.tool("ldapwhoami", AMY, &[]).ok(), format!("dn:{}", dn(AMY)));
     let amy = dn(AMY);
     let refusals: [(&str, &[&str], &str); 6] = [
@@ -167,7 +181,10 @@ fn nothing_else_can_be_written() {
     let site = site();
     let directory = Directory::serve(&site);
     let before = site.ok(&["get", "/users/bob/password"]);
-    site.write("change.ldif", format!("dn: {}\nchangetype: modify\nreplace: userPassword\nuserPassword: x\n", dn("bob")));
+    site.write(
+        "change.ldif",
+        format!("dn: {}\nchangetype: modify\nreplace: userPassword\nuserPassword: x\n", dn("bob")),
+    );
     directory.tool("ldapmodify", "bob", &["-f", "change.ldif"]).fails(53, &["cannot be changed"]);
     directory.tool("ldapdelete", READER, &[&dn("bob")]).fails(53, &["cannot be changed"]);
     assert_eq!(site.ok(&["get", "/users/bob/password"]), before);

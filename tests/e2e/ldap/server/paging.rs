@@ -43,10 +43,17 @@ fn pages_are_full_and_have_each_entry_once() {
     assert_eq!(directory.names(BASE, &["-E", "!pr=7/noprompt", filter]), whole);
 
     for paged in [&[][..], &["-E", "pr=2/noprompt"]] {
-        let limited = directory.tool("ldapsearch", READER, &[&["-LLL", "-b", BASE, "-z", "5"], paged].concat());
+        let limited = directory.tool(
+            "ldapsearch",
+            READER,
+            &[&["-LLL", "-b", BASE, "-z", "5"], paged].concat(),
+        );
         assert_eq!((limited.status, limited.out.matches("dn: ").count()), (4, 5));
     }
-    assert_eq!(directory.names(BASE, &["-z", "2", "(memberUid=amy@example.org)"]), ["cooks", "staff"]);
+    assert_eq!(
+        directory.names(BASE, &["-z", "2", "(memberUid=amy@example.org)"]),
+        ["cooks", "staff"]
+    );
 }
 
 #[test]
@@ -71,7 +78,9 @@ fn an_abandoned_search_stops_and_has_no_result() {
     let mut client = directory.client(READER);
     let everyone = search(BASE, &present("uid"), &["1.1"], 0);
     let nobody = search(BASE, &element(0xa1, []), &[], 0);
-    client.send_bytes(&[message(7, &everyone), message(8, &abandon(7)), message(9, &nobody)].concat());
+    client.send_bytes(
+        &[message(7, &everyone), message(8, &abandon(7)), message(9, &nobody)].concat(),
+    );
     let answer = client.receive();
     assert_eq!((answer.id, answer.code), (9, SUCCESS));
     assert!(answer.entries.len() < CROWD);

@@ -14,13 +14,31 @@ fn lookups_follow_changes(store: &str) {
     let cooks = group_dn("cooks");
     let steps: [(&str, &str, &[&str], &[&str], &[&str]); 8] = [
         ("mail", "b@example.net", &[], &["set", "/users/bob/email", "b@example.net"], &["bob"]),
-        ("mail", "b@example.net", &["bob"], &["set", "/users/app/email", "B@example.net"], &["app", "bob"]),
-        ("mail", "b@example.net", &["app", "bob"], &["set", "/users/bob/email", "c@example.net"], &["app"]),
+        (
+            "mail",
+            "b@example.net",
+            &["bob"],
+            &["set", "/users/app/email", "B@example.net"],
+            &["app", "bob"],
+        ),
+        (
+            "mail",
+            "b@example.net",
+            &["app", "bob"],
+            &["set", "/users/bob/email", "c@example.net"],
+            &["app"],
+        ),
         ("uidNumber", "7", &[], &["set", "/users/bob/uid", "7"], &["bob"]),
         ("gidNumber", "8", &[], &["set", "/groups/staff/gid", "8"], &[AMY, "bob", "staff"]),
         ("memberOf", &cooks, &[AMY], &["set", "/users/bob/groups/2", "cooks"], &[AMY, "bob"]),
         ("mailLocalAddress", "x@example.org", &[], &["alias", "add", "x@example.org", AMY], &[AMY]),
-        ("mailLocalAddress", "x@example.org", &[AMY], &["set", "/aliases/x@example.org/disabled", "true"], &[]),
+        (
+            "mailLocalAddress",
+            "x@example.org",
+            &[AMY],
+            &["set", "/aliases/x@example.org/disabled", "true"],
+            &[],
+        ),
     ];
     for (attribute, value, before, command, after) in steps {
         let filter = equal(attribute, value);
@@ -62,7 +80,8 @@ fn a_field_gets_its_attribute_without_a_restart() {
     let entry = find(&mut client, &equal("telephoneNumber", "555"), &[]).only_entry();
     assert_eq!(entry["mailQuotaCount"], ["20"]);
     let taken = r#"{"type": "line", "attribute": "MAIL"}"#;
-    site.run(&["set", "/config/fields/users/other", "--json", taken]).fails(2, &["belongs to the field email"]);
+    site.run(&["set", "/config/fields/users/other", "--json", taken])
+        .fails(2, &["belongs to the field email"]);
 }
 
 #[test]
@@ -76,11 +95,16 @@ fn an_outage_is_unavailable_and_never_an_empty_result() {
     drop(database);
     std::fs::rename(site.path("roster.db"), site.path("away.db")).unwrap();
     directory.server.await_log("unavailable");
-    wait_until("the lease has run out", || find(&mut client, &equal("uid", AMY), &[]).code == UNAVAILABLE);
+    wait_until("the lease has run out", || {
+        find(&mut client, &equal("uid", AMY), &[]).code == UNAVAILABLE
+    });
     for filter in [equal("mail", "nobody@example.org"), equal("uidNumber", "1001"), present("cn")] {
         assert_eq!(find(&mut client, &filter, &[]).code, UNAVAILABLE);
     }
-    assert_eq!(LdapClient::connect(directory.port).ask(&bind(3, &dn(AMY), PASSWORD)).code, UNAVAILABLE);
+    assert_eq!(
+        LdapClient::connect(directory.port).ask(&bind(3, &dn(AMY), PASSWORD)).code,
+        UNAVAILABLE
+    );
 
     std::fs::rename(site.path("away.db"), site.path("roster.db")).unwrap();
     let answer = wait_for("the store is back", || {

@@ -29,7 +29,11 @@ fn a_request_that_is_too_large_is_refused_by_its_first_bytes() {
     assert_eq!(directory.client(READER).ask(&large).code, SUCCESS);
     assert_disconnects(LdapClient::connect(directory.port), &message(1, &large)[..6], "too large");
     assert_disconnects(directory.client(READER), &[0x30, 0x83, 0x04, 0, 1], "too large");
-    assert_disconnects(directory.client(READER), &[&[0x30, 0x88], &[0xff; 8][..]].concat(), "too large");
+    assert_disconnects(
+        directory.client(READER),
+        &[&[0x30, 0x88], &[0xff; 8][..]].concat(),
+        "too large",
+    );
 }
 
 #[test]

@@ -16,8 +16,12 @@ fn ldaps_and_start_tls_work_with_a_checked_certificate() {
     run(&mut site.program("sh", &["-c", openssl]), b"").ok();
     let who_am_i = |scheme: &str, directory: &Directory, args: &[&str]| {
         let url = format!("{scheme}://127.0.0.1:{}", directory.port);
-        let mut tool = site.program("ldapwhoami", &["-x", "-H", &url, "-D", &dn(AMY), "-w", PASSWORD]);
-        run(tool.args(args).env("LDAPTLS_CACERT", "server.pem").env("LDAPTLS_REQCERT", "demand"), b"")
+        let mut tool =
+            site.program("ldapwhoami", &["-x", "-H", &url, "-D", &dn(AMY), "-w", PASSWORD]);
+        run(
+            tool.args(args).env("LDAPTLS_CACERT", "server.pem").env("LDAPTLS_REQCERT", "demand"),
+            b"",
+        )
     };
     let explicit = Directory::serve_with(&site, CERTIFICATE);
     let implicit = Directory::serve_with(&site, &format!("{CERTIFICATE}, implicit_tls: true"));

@@ -39,7 +39,11 @@ fn scopes_and_filters_find_just_their_entries() {
         (&group_dn("staff"), "base", "staff"),
         ("dc=elsewhere", "sub", ""),
     ] {
-        assert_eq!(directory.names(base, &["-s", scope, "(objectClass=*)"]).join(" "), expected, "{base} {scope}");
+        assert_eq!(
+            directory.names(base, &["-s", scope, "(objectClass=*)"]).join(" "),
+            expected,
+            "{base} {scope}"
+        );
     }
     for (filter, expected) in [
         ("(uid=AMY@example.org)", AMY),
@@ -82,11 +86,17 @@ fn attribute_lists_compare_and_the_subschema_work() {
         let ldif = directory.ldif(&dn("bob"), args);
         Vec::from_iter(ldif.lines().skip(1)).join("\n")
     };
-    assert_eq!(attributes(&["MAIL", "", "unknown", "userid"]), "uid: bob\nmail: Robert@example.net");
+    assert_eq!(
+        attributes(&["MAIL", "", "unknown", "userid"]),
+        "uid: bob\nmail: Robert@example.net"
+    );
     assert_eq!(attributes(&["-A", "mail"]), "mail:");
     assert_eq!(attributes(&["1.1"]), "");
     assert_has(&attributes(&["+"]), &["entryUUID: ", "structuralObjectClass: inetOrgPerson"]);
-    assert_has(&directory.ldif("cn=Subschema", &["-s", "base", "+"]), &["NAME 'inetOrgPerson'", "NAME 'mailQuota'"]);
+    assert_has(
+        &directory.ldif("cn=Subschema", &["-s", "base", "+"]),
+        &["NAME 'inetOrgPerson'", "NAME 'mailQuota'"],
+    );
     for (entry, assertion, status) in [
         (dn(AMY), "uidNumber:1001", 6),
         (dn(AMY), "uidNumber:1002", 5),
@@ -95,9 +105,15 @@ fn attribute_lists_compare_and_the_subschema_work() {
         (group_dn("staff"), "memberUid:bob", 6),
         (group_dn("cooks"), "memberUid:bob", 5),
     ] {
-        assert_eq!(directory.tool("ldapcompare", READER, &[&entry, assertion]).status, status, "{assertion}");
+        assert_eq!(
+            directory.tool("ldapcompare", READER, &[&entry, assertion]).status,
+            status,
+            "{assertion}"
+        );
     }
-    directory.tool("ldapsearch", READER, &["-b", BASE, "-LLL", "-E", "!sss=cn"]).fails(12, &["critical"]);
+    directory
+        .tool("ldapsearch", READER, &["-b", BASE, "-LLL", "-E", "!sss=cn"])
+        .fails(12, &["critical"]);
     assert_eq!(directory.names(BASE, &["-E", "sss=cn", "(uid=bob)"]), ["bob"]);
 }
 
@@ -110,7 +126,14 @@ fn no_secret_is_shown_or_can_be_probed() {
     let everything = directory.ldif(BASE, &["*", "+", "userPassword", "password", "app_passwords"]);
     assert!(everything.contains(AMY) && !everything.contains('{'), "{everything}");
     for attribute in ["userPassword", "password", "2.5.4.35"] {
-        for test in ["=*", "={*", "={PLAIN}correct horse", ">=a", "<=a", ":caseExactMatch:={PLAIN}correct horse"] {
+        for test in [
+            "=*",
+            "={*",
+            "={PLAIN}correct horse",
+            ">=a",
+            "<=a",
+            ":caseExactMatch:={PLAIN}correct horse",
+        ] {
             assert_eq!(directory.names(BASE, &[&format!("({attribute}{test})")]), [""; 0]);
         }
         assert_eq!(directory.names(BASE, &[&format!("(!({attribute}={{*))")]), [""; 0]);
@@ -156,7 +179,10 @@ fn odd_names_stay_names() {
         assert_eq!(own.dns(), [dn(in_dn)]);
     }
     assert_eq!(found(&mut reader, &equal("memberOf", &group_dn(r"a\+b\,c"))).len(), names.len());
-    assert_eq!(found(&mut reader, &equal("mail", "zoë@xn--bcher-kva.example")), ["zoë@bücher.example"]);
+    assert_eq!(
+        found(&mut reader, &equal("mail", "zoë@xn--bcher-kva.example")),
+        ["zoë@bücher.example"]
+    );
     LdapClient::bound(directory.port, &dn("amy+tag@example.org"), PASSWORD);
 }
 
@@ -168,13 +194,19 @@ fn a_uuid_is_the_same_on_every_server_and_survives_a_rename() {
     let uuid_of = |name: &str| {
         let directory = Directory::serve(&site);
         let mut client = directory.client(READER);
-        let uuid = find(&mut client, &equal("uid", name), &["entryUUID"]).only_entry()["entryUUID"].concat();
+        let uuid = find(&mut client, &equal("uid", name), &["entryUUID"]).only_entry()["entryUUID"]
+            .concat();
         assert_eq!(found(&mut client, &equal("entryUUID", &uuid)), [name]);
         uuid
     };
     assert_eq!(uuid_of("bob"), STORED);
     let before = uuid_of(AMY);
+    let running = Directory::serve(&site);
+    let mut client = running.client(READER);
+    let filter = equal("entryUUID", &before);
+    assert_eq!(found(&mut client, &filter), [AMY]);
     site.ok(&["user", "rename", AMY, "ann@example.org"]);
+    assert_eq!(found(&mut client, &filter), ["ann@example.org"]);
     assert_eq!(uuid_of("ann@example.org"), before);
     site.run_with(&["user", "add", AMY, "--password-stdin"], PASSWORD).ok();
     assert_ne!(uuid_of(AMY), before);
