@@ -141,3 +141,32 @@ fn names_of_the_greatest_length_that_differ_only_at_their_end_have_an_entry_each
     assert_indexes_equal_a_scan(&command.store, &TERMS);
     assert_eq!(block_on(command.store.repair_indexes()), Ok(0));
 }
+
+#[test]
+fn cached_lookups_read_nothing_and_follow_both_releases() {
+    let (memory, folder) = (Memory::default(), TempDir::new().unwrap());
+    let command = Instance::new(&memory, None);
+    block_on(command.store.prepare_indexes("users")).unwrap();
+    let server = Instance::new(&memory, Some(folder.path()));
+    let cached = |index, term: &str| {
+        block_on(server.store.lookup_cached(index, &[term.into()], "", 10)).unwrap().concat()
+    };
+    // The first of these is copied whole, and the second is cached term by term.
+    for (index, field) in [(Index::UsersWithEmail, "email"), (Index::UsersWithUid, "uid")] {
+        command.set(&format!("/users/amy/{field}"), "1");
+        server.poll_until("amy is found", || cached(index, "1") == ["amy"]);
+        command.set(&format!("/users/bob/{field}"), "1");
+        server.poll_until("bob is found", || cached(index, "1") == ["amy", "bob"]);
+        let reads = server.backend.reads.load(SeqCst);
+        assert_eq!(cached(index, "1"), ["amy", "bob"]);
+        if index == Index::UsersWithEmail {
+            assert!(cached(index, "never asked for").is_empty());
+        }
+        assert_eq!(server.backend.reads.load(SeqCst), reads);
+    }
+    write_as_last_release(&memory, &[("/users/cy".into(), r#"{"email": "1", "uid": "1"}"#.into())]);
+    for index in [Index::UsersWithEmail, Index::UsersWithUid] {
+        server.poll_until("cy is found", || cached(index, "1") == ["amy", "bob", "cy"]);
+    }
+    server.store.close();
+}
