@@ -1,0 +1,3 @@
+//! LDAP.
+
+mod server;
