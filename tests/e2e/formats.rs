@@ -30,6 +30,7 @@ fn every_format_reaches_the_store_and_a_second_import_changes_nothing() {
         ("docker-mailserver", "/domains/example.org", ""),
         ("sftpgo", "/users/amy/expires", "2030-12-31T00:00:00Z"),
         ("csv", "/users/amy/fullname", "Ray, Amy"),
+        ("ldif", "/users/amy/groups/2", "editors"),
     ] {
         let fixture = root().join("core/import/tests/import/fixtures").join(format);
         let (site, file) = (Site::default(), std::fs::read_to_string(fixture).unwrap());

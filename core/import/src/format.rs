@@ -27,13 +27,15 @@ pub enum Format {
     Sftpgo,
     /// A table of users with a header row.
     Csv,
+    /// An LDAP directory, as `slapcat` prints it.
+    Ldif,
     /// The database of the program with this name, which another crate reads.
     Database(&'static str),
 }
 
 impl Format {
     /// Every format of a file.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Wzdftpd,
         Self::Dovecot,
         Self::PureFtpd,
@@ -44,6 +46,7 @@ impl Format {
         Self::DockerMailserver,
         Self::Sftpgo,
         Self::Csv,
+        Self::Ldif,
     ];
 
     /// Its name on the command line, which is also that of the field that keeps whatever rosterd
@@ -60,6 +63,7 @@ impl Format {
             Self::DockerMailserver => "docker-mailserver",
             Self::Sftpgo => "sftpgo",
             Self::Csv => "csv",
+            Self::Ldif => "ldif",
             Self::Database(name) => name,
         }
     }

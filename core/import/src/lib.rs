@@ -131,7 +131,7 @@ impl Reader {
     /// Hands each record and note to `sink`, in the order of the file.
     ///
     /// An error in the file starts with `line N:` and never holds a password. An error from `sink`
-    /// ends the reading and is returned as it is. Only SFTPGo's dump is held in memory whole.
+    /// ends the reading and is returned as it is. Only SFTPGo's dump and LDIF are held in memory.
     pub fn read(
         &self,
         mut input: impl BufRead,
@@ -152,6 +152,7 @@ impl Reader {
             Format::DockerMailserver => docker_mailserver::read(lines, sink),
             Format::Sftpgo => sftpgo::read(lines, sink),
             Format::Csv => spreadsheet::read(lines, sink),
+            Format::Ldif => ldif::read(lines, sink),
             Format::Database(name) => Err(Error::invalid(format!("{name} is no format of a file"))),
         }
     }

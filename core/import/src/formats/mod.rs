@@ -3,6 +3,7 @@
 pub mod docker_mailserver;
 pub mod dovecot;
 pub mod htpasswd;
+pub mod ldif;
 pub mod postfix;
 pub mod postfix_virtual;
 pub mod proftpd;

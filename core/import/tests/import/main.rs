@@ -4,6 +4,7 @@ mod address_lists;
 mod domains;
 mod exports;
 mod ftp_servers;
+mod ldif;
 mod mail_servers;
 mod plans;
 mod saved_otherwise;
