@@ -20,6 +20,7 @@ mod history;
 mod hooks;
 mod http;
 mod indexes;
+mod ldap_clients;
 mod login_names;
 mod mail;
 mod maps;

@@ -19,7 +19,7 @@ pub fn snippet(page: &str, text: &str) -> String {
 }
 
 /// Runs a shell script in which `rosterd` is the tested binary on the site's store.
-fn shell(site: &Site, script: &str) -> rosterd_tests::Ran {
+pub fn shell(site: &Site, script: &str) -> rosterd_tests::Ran {
     let rosterd =
         format!("rosterd() {{ '{}' --store {} \"$@\"; }}", binary().display(), site.store);
     run(&mut site.program("sh", &["-ec", &format!("{rosterd}\n{script}")]), b"")
