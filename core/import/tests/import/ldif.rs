@@ -20,7 +20,7 @@ fn users_arrive_with_their_fields_and_their_primary_group_first() {
             "email": "amy@example.org", "uid": "2001", "gid": "3000", "home": "/home/amy",
             "shell": "/bin/sh", "quota": {"bytes": "1048576"}, "expires": "2030-12-31T00:00:00Z",
             "groups": ["staff", "editors"], "entry_uuid": "4aa2532a-9b68-1041-8fc1-03ecec416758",
-            "ldif": {"dn": "uid=amy,ou=users,dc=example,dc=org", "sn": "Ray"}}"#,
+            "ldif": {"dn": "uid=amy,ou=users,dc=example,dc=org", "sn": "Ray", "shadowexpire": "22279"}}"#,
     );
     assert_eq!(import.field("/users/bob", "groups/1"), "editors");
     assert_eq!(import.field("/users/bob", "groups/2"), "staff");
