@@ -6,7 +6,7 @@ use rosterd_tests::{Imap, Process, Ran, assert_has, free_port, run};
 
 use crate::ldap_clients::directory::{AMY, BOB, DISABLED, Directory};
 
-/// What keeps the instance private. `@` stands for its folder.
+/// What keeps the instance private, and spares failed logins their delay. `@` stands for its folder.
 const PRIVATE: &str = "
 protocols = imap
 listen = 127.0.0.1
@@ -17,6 +17,11 @@ log_path = /dev/stderr
 mail_location = maildir:@/mail/%u
 auth_failure_delay = 0
 auth_username_chars =
+service anvil {
+  unix_listener anvil-auth-penalty {
+    mode = 0
+  }
+}
 ";
 
 pub struct Dovecot {

@@ -20,7 +20,10 @@ exec /usr/sbin/nslcd --debug
 fn nslcd_gives_users_and_groups_and_checks_and_changes_passwords() {
     let directory = Directory::with_users();
     let site = &directory.site;
-    let libraries = unpacked(&format!("lib/{}-linux-gnu", std::env::consts::ARCH));
+    // They are copied, since an ordinary user may be unable to read the project's folder.
+    let libraries = site.path("libraries");
+    let originals = unpacked(&format!("lib/{}-linux-gnu", std::env::consts::ARCH));
+    run(site.program("cp", &["-R"]).args([&originals, &libraries]), b"").ok();
     let module = libraries.join("security/pam_ldap.so");
     let rule = |kind| format!("{kind} required {}\n", module.display());
     site.write("pam.d/login", ["auth", "account", "password"].map(rule).concat());
@@ -53,7 +56,8 @@ fn nslcd_gives_users_and_groups_and_checks_and_changes_passwords() {
     log_in(AMY, "wrong").fails(1, &["Authentication failure"]);
     log_in(DISABLED, "secret").fails(1, &["User not known"]);
     let typed = "secret\ncorrect horse\ncorrect horse\n";
-    inside(&["pamtester", "login", AMY, "chauthtok"], typed).ok();
+    let as_amy = ["setpriv", "--reuid=42001", "--regid=43000", "--clear-groups"];
+    inside(&[as_amy, ["pamtester", "login", AMY, "chauthtok"]].concat(), typed).ok();
     assert!(directory.accepts(AMY, "correct horse"));
     log_in(AMY, "secret").fails(1, &["Authentication failure"]);
 }

@@ -17,6 +17,7 @@ fn start(directory: &Directory, imap_port: u16, address: &str) -> Process {
          $config['temp_dir'] = '{folder}';\n\
          $config['log_driver'] = 'php';\n\
          $config['des_key'] = 'twenty-four characters..';\n\
+         $config['password_minimum_length'] = 0;\n\
          $config['plugins'] = [];\n{}{}",
         directory.snippet("ldap_public"),
         directory.snippet("password_driver"),
