@@ -19,11 +19,15 @@ const FILTER_COUNT: usize = 400;
 
 /// Each attribute and value that some entry has.
 type Values = Vec<(&'static str, String)>;
+type Lines = BTreeSet<String>;
 
 fn entry(dn: &str, attributes: &Values) -> String {
-    let lines: String =
+    let mut lines: Vec<_> =
         attributes.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
-    format!("dn: {dn}\nobjectClass: extensibleObject\n{lines}\n")
+    lines.push("objectClass: extensibleObject\n".into());
+    // slapadd needs the values of one attribute to stand together.
+    lines.sort();
+    format!("dn: {dn}\n{}\n", lines.concat())
 }
 
 fn random_user(random: &mut Rng, name: &str, number: u32) -> Values {
@@ -70,7 +74,9 @@ fn random_directory(random: &mut Rng) -> (String, Values) {
         let dn = format!("uid={},{USERS}", name.replace(',', "\\,").replace('+', "\\+"));
         let mut user = random_user(random, &name, number);
         for (group, attributes) in &mut groups {
-            if random.u8(..3) == 0 {
+            // In rosterd, a member with no gid of their own would inherit the group's.
+            let may_join = *group != "staff" || user.iter().any(|(name, _)| *name == "gidNumber");
+            if may_join && random.u8(..3) == 0 {
                 user.push(("memberOf", format!("cn={group},{GROUPS}")));
                 attributes.extend([("member", dn.clone()), ("memberUid", name.clone())]);
             }
@@ -78,8 +84,10 @@ fn random_directory(random: &mut Rng) -> (String, Values) {
         ldif += &entry(&dn, &user);
         values.extend(user);
     }
-    for (number, (name, mut attributes)) in groups.into_iter().enumerate() {
-        attributes.push(("gidNumber", (3000 + number).to_string()));
+    for (name, mut attributes) in groups {
+        if name == "staff" {
+            attributes.push(("gidNumber", "3000".into()));
+        }
         ldif += &entry(&format!("cn={name},{GROUPS}"), &attributes);
         values.extend(attributes);
     }
@@ -132,27 +140,26 @@ fn random_item(random: &mut Rng, values: &Values) -> String {
 }
 
 /// For each filter, the lines of the entries that it finds.
-fn answers(site: &Site, login: &[&str], filters: &[String], wanted: &[&str]) -> Vec<Vec<String>> {
+fn answers(site: &Site, login: &[&str], filters: &[String], wanted: &[&str]) -> Vec<Lines> {
     let mut search = site.program("ldapsearch", &["-x", "-L", "-o", "ldif-wrap=no", "-f", "-"]);
     search.args(login).args(["-b", Slapd::BASE, "(&(!(uid=reader))(%s))"]).args(wanted);
     let output = run(&mut search, (filters.join("\n") + "\n").as_bytes()).ok();
-    let answers: Vec<_> = output.split("\n# filter: ").skip(1).map(sorted_lines).collect();
+    let answers: Vec<_> = output.split("\n# filter: ").skip(1).map(entry_lines).collect();
     assert_eq!(answers.len(), filters.len(), "{output}");
     answers
 }
 
 /// Each line of a search's entries behind its DN. A DN may escape a character in two ways.
-fn sorted_lines(answer: &str) -> Vec<String> {
+fn entry_lines(answer: &str) -> Lines {
     let answer = answer.replace("\\2C", "\\,").replace("\\2B", "\\+");
-    let mut lines = Vec::new();
+    let mut lines = Lines::new();
     let mut dn = "";
     for line in answer.lines().skip(1).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if line.starts_with("dn:") {
             dn = line;
         }
-        lines.push(format!("{dn} has {line}"));
+        assert!(lines.insert(format!("{dn} has {line}")), "{line} comes twice in {answer}");
     }
-    lines.sort();
     lines
 }
 
@@ -172,7 +179,9 @@ fn random_filters_find_the_same_entries_as_in_slapd() {
             let login = ["-H", &url, "-D", &format!("uid=reader,{USERS}"), "-w", "reader-password"];
             let found = answers(&rosterd.site, &login, filters, wanted);
             for (index, filter) in filters.iter().enumerate() {
-                assert_eq!(found[index], expected[index], "seed {seed}: ({filter})");
+                let extra = Vec::from_iter(found[index].difference(&expected[index]));
+                let missing = Vec::from_iter(expected[index].difference(&found[index]));
+                assert_eq!((extra, missing), (vec![], vec![]), "seed {seed}: ({filter})");
             }
             expected
         };
