@@ -40,7 +40,13 @@ pub async fn modify(session: &mut Session<'_>, value: Option<&[u8]>) -> Result<(
         return Err(Refusal::new(Code::UnwillingToPerform, "give the old password too"));
     }
     let request = SetPassword { user: user.clone(), new: new.clone(), confirmation };
-    session.with_credential(Credential::Bound(proof)).call(&request).await.map_err(refusal)?;
+    let admin = session.with_credential(Credential::Bound(proof));
+    let mut outcome = admin.call(&request).await;
+    if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Conflict) {
+        // The bind's own upgrade of a weak hash can land meanwhile. A second call checks all again.
+        outcome = admin.call(&request).await;
+    }
+    outcome.map_err(refusal)?;
     if is_own {
         // The change has revoked the bind. It has been made even if the new one fails.
         drop(session.log_in(user, new).await);

@@ -4,4 +4,5 @@ mod comparison;
 mod directory;
 mod import;
 mod mail;
+mod password;
 mod postfix;

@@ -15,7 +15,8 @@ fn start(directory: &Directory, port: u16) -> Process {
     let config = format!(
         "ModulePath {}\nDefaultAddress 127.0.0.1\nSocketBindTight on\nPort {port}\nUseIPv6 off\n\
          UseReverseDNS off\nUser nobody\nGroup nogroup\nPidFile {}\nScoreboardFile off\n\
-         DelayEngine off\nDelayTable none\nControlsEngine off\nWtmpLog off\nTransferLog none\n{}",
+         DelayEngine off\nDelayTable none\nControlsEngine off\nWtmpLog off\nTransferLog none\n{}\
+         LDAPQueryTimeout 60\n",
         unpacked("usr/lib/proftpd").display(),
         site.path("proftpd.pid").display(),
         directory.snippet("LDAPServer"),
