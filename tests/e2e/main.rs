@@ -21,6 +21,7 @@ mod hooks;
 mod http;
 mod indexes;
 mod ldap;
+mod ldap_clients;
 mod login_names;
 mod mail;
 mod maps;
