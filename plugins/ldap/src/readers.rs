@@ -55,11 +55,6 @@ impl Readers {
         for reader in &self.0 {
             users.push(host.user_name(reader).await?.found().unwrap_or_else(|| reader.clone()));
         }
-        // Only an address can be within a domain's reach.
-        users.retain(|user| user.contains('@'));
-        if users.is_empty() {
-            return Ok(());
-        }
         as_listener(host).call(&RecordReaders { users }).await
     }
 }

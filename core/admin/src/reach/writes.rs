@@ -119,7 +119,15 @@ impl Reach {
                 }
             }
         }
-        if record.stored.is_none() { allow_new(record) } else { Ok(()) }
+        if record.stored.is_some() {
+            return Ok(());
+        }
+        allow_new(record)?;
+        // A program that logs people in by their address would take the new user for the other.
+        if key.collection() == USERS && !self.store.lookup_first(Index::UsersWithEmail, key.name(), 1).await?.records.is_empty() {
+            return Err(Error::denied(format!("{} is another user's address", key.name())));
+        }
+        Ok(())
     }
 
     /// To delete a suspended record and make it again would lift the suspension.

@@ -32,7 +32,12 @@ impl Answered for RecordReaders {
             None => Vec::new(),
         };
         let recorded = readers.len();
-        for user in self.users {
+        // Only an address can be within a domain's reach. A reader who does not exist yet may become one.
+        let as_address = |name: String| match &call.admin.default_domain {
+            _ if name.contains('@') => Some(name),
+            domain => domain.as_ref().map(|domain| format!("{name}@{domain}")),
+        };
+        for user in self.users.into_iter().filter_map(as_address) {
             if !readers.iter().any(|reader| one_form(reader) == one_form(&user)) {
                 readers.push(user);
             }

@@ -1,8 +1,8 @@
 //! The entry of a user or a group.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::SystemTime};
 
-use rosterd_plugin::{Node, is_set};
+use rosterd_plugin::{Node, fields::{PUBLIC_KEYS, parse_date}, is_set};
 
 use super::{
     Directory, GROUPS, Kind, Needs, Record, USERS,
@@ -20,6 +20,9 @@ pub const GROUP_CLASSES: [&str; 2] = ["top", "groupOfNames"];
 pub const POSIX_ACCOUNT: &str = "posixAccount";
 pub const POSIX_GROUP: &str = "posixGroup";
 pub const HAS_SSH_KEYS: &str = "ldapPublicKey";
+
+/// The field whose date locks a user as `disabled` does.
+pub const EXPIRES: &str = "expires";
 
 pub struct Entry<'a> {
     pub dn: String,
@@ -81,6 +84,15 @@ fn boolean(is_true: bool) -> &'static str {
     if is_true { "TRUE" } else { "FALSE" }
 }
 
+/// A date that cannot be read refuses logins too.
+fn has_expired(user: &Node) -> bool {
+    let Some(expires) = user.get([EXPIRES]) else { return false };
+    match parse_date(expires.text().unwrap_or_default()) {
+        Ok(end) => SystemTime::from(end) <= SystemTime::now(),
+        Err(_) => true,
+    }
+}
+
 fn has_number(fields: &Node, field: &str) -> bool {
     texts_at(fields, field).any(|text| text.parse::<i64>().is_ok())
 }
@@ -113,19 +125,7 @@ impl Directory<'_> {
             None => (None, full_name.unwrap_or(name)),
         };
         for &id in &needs.attributes {
-            let known = &self.attributes[id];
-            let count_before = entry.values.len();
-            match (id, &known.user_field) {
-                (attribute::MEMBER_OF, Some(field)) => {
-                    entry.add(id, texts_at(fields, field).map(|group| self.tree.group_dn(group)));
-                }
-                (attribute::LOCKED, Some(field)) => {
-                    entry.add(id, is_set(fields.get([field])).then_some("TRUE"));
-                }
-                (_, Some(field)) => entry.add_field(id, known.syntax, fields, field),
-                (_, None) => {}
-            }
-            if entry.values.len() > count_before {
+            if self.add_from_users_field(&mut entry, id, fields) {
                 continue;
             }
             match id {
@@ -133,7 +133,7 @@ impl Directory<'_> {
                     entry.add(id, USER_CLASSES);
                     let has_ids = has_number(fields, "uid") && has_number(fields, "gid");
                     entry.add(id, has_ids.then_some(POSIX_ACCOUNT));
-                    entry.add(id, texts_at(fields, "public_keys").next().map(|_| HAS_SSH_KEYS));
+                    entry.add(id, texts_at(fields, PUBLIC_KEYS).next().map(|_| HAS_SSH_KEYS));
                 }
                 attribute::UID | attribute::CN => entry.add(id, [name]),
                 attribute::SN => entry.add(id, [surname]),
@@ -146,6 +146,23 @@ impl Directory<'_> {
             }
         }
         entry
+    }
+
+    /// Adds what a user's field gives an attribute, and says whether that was anything.
+    fn add_from_users_field<'a>(&self, entry: &mut Entry<'a>, id: Id, fields: &'a Node) -> bool {
+        let known = &self.attributes[id];
+        let Some(field) = &known.user_field else { return false };
+        match id {
+            attribute::MEMBER_OF => {
+                entry.add(id, texts_at(fields, field).map(|group| self.tree.group_dn(group)));
+            }
+            attribute::LOCKED => {
+                let is_locked = is_set(fields.get([field])) || has_expired(fields);
+                entry.add(id, is_locked.then_some("TRUE"));
+            }
+            _ => entry.add_field(id, known.syntax, fields, field),
+        }
+        entry.values.last().is_some_and(|(last, _)| *last == id)
     }
 
     fn group_entry<'a>(&self, group: &'a Record, needs: &Needs) -> Entry<'a> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rosterd_plugin::{
-    Key, Node, Result, default_delimiter,
+    Error, Key, Node, Result, default_delimiter,
     fields::{ENTRY_UUID, Index},
     other_spelling,
     routing::{Alias, AliasKind},
@@ -44,25 +44,29 @@ fn collection_of(kind: Kind) -> &'static str {
     if kind == Kind::User { USERS } else { GROUPS }
 }
 
-/// The users whose further address an alias is, each in their one form.
-fn owners_of(name: &str, record: Node) -> BTreeSet<String> {
-    let alias = Alias::new(name, record, "", "");
-    let mut owners = BTreeSet::new();
-    let takes_mail = alias.is_on() == Ok(true) && alias.rejects() == Ok(false);
-    if alias.kind() != AliasKind::Address || !takes_mail {
-        return owners;
-    }
-    for target in alias.written_targets().unwrap_or_default() {
-        let target = same_form(target);
-        owners.extend(untagged(&target, &default_delimiter()));
-        owners.insert(target.into());
-    }
-    // A forward that keeps a copy gives its user no further address.
-    owners.remove(&*same_form(name));
-    owners
-}
-
 impl Directory<'_> {
+    /// The users whose further address an alias is, each in their one form. It fails if the alias cannot
+    /// be read.
+    async fn owners_of(&self, name: &str, record: Node) -> Result<BTreeSet<String>> {
+        let alias = Alias::new(name, record, "", "");
+        let mut owners = BTreeSet::new();
+        if alias.kind() != AliasKind::Address || !alias.is_on()? || alias.rejects()? {
+            return Ok(owners);
+        }
+        for target in alias.written_targets()? {
+            let target = same_form(target).into_owned();
+            match untagged(&target, &default_delimiter()) {
+                Some(plain) if self.host.records_named(USERS, &[&target], &[]).await?.is_empty() => owners.insert(plain),
+                _ => owners.insert(target),
+            };
+        }
+        // A forward that keeps a copy must name its own user, or a mail server would give them none.
+        if owners.len() == 1 {
+            owners.remove(&*same_form(name));
+        }
+        Ok(owners)
+    }
+
     /// Works out a plan, and keeps it within what the viewer sees.
     pub async fn sources(&self, kind: Kind, plan: Plan<'_>) -> Result<Sources> {
         let planned = match (plan, &self.viewer) {
@@ -85,7 +89,8 @@ impl Directory<'_> {
                     for (name, alias) in
                         self.host.records_named(ALIASES, &[address], &ALIAS_FIELDS).await?
                     {
-                        names.extend(owners_of(&name, alias));
+                        // A mail server must try again later, and not take the address for unknown.
+                        names.extend(self.owners_of(&name, alias).await.map_err(Error::unavailable)?);
                     }
                 }
                 Source::GroupsOfUser(user) => names.extend(self.membership(user).await?.groups),
@@ -234,10 +239,15 @@ impl Directory<'_> {
             return Ok(());
         }
         let aliases = self.host.records_named(ALIASES, &candidates, &ALIAS_FIELDS).await?;
-        let owners = HashMap::<_, _>::from_iter(aliases.into_iter().map(|(name, alias)| {
-            let owners = owners_of(&name, alias);
-            (name, owners)
-        }));
+        let mut owners = HashMap::new();
+        for (name, alias) in aliases {
+            match self.owners_of(&name, alias).await {
+                Ok(found) => drop(owners.insert(name, found)),
+                // One damaged alias must not hide its targets' entries.
+                Err(error) if error.kind().is_refusal() => {}
+                Err(error) => return Err(error),
+            }
+        }
         for (user, mut aliases) in users.iter_mut().zip(found) {
             let name = same_form(&user.name);
             aliases.retain(|alias| owners.get(alias).is_some_and(|owners| owners.contains(&*name)));

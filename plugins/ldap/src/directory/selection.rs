@@ -78,6 +78,7 @@ impl<'a> Needs<'a> {
                     (&["fullname"], &[])
                 }
                 attribute::UUID => (&[IDENTITY], &[]),
+                attribute::LOCKED => (&[super::entry::EXPIRES], &[]),
                 _ => (&[], &[]),
             };
             add_fields(&mut needs.user_fields, for_users, attributes[id].user_field.as_deref());

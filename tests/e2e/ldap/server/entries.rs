@@ -211,3 +211,34 @@ fn a_uuid_is_the_same_on_every_server_and_survives_a_rename() {
     site.run_with(&["user", "add", AMY, "--password-stdin"], PASSWORD).ok();
     assert_ne!(uuid_of(AMY), before);
 }
+
+#[test]
+fn an_expired_user_is_locked_and_a_key_gives_its_class() {
+    let site = site();
+    let users = r#"{"cy": {"expires": "2020-01-01"}, "di": {"expires": "soon"}, "ed": {"expires": "2999-01-01", "publickeys": ["ssh-ed25519 AAAA"]}}"#;
+    site.store_unchecked("/users", users);
+    let directory = Directory::serve(&site);
+    let mut client = directory.client(READER);
+    assert_eq!(found(&mut client, &equal("nsAccountLock", "TRUE")), ["cy", "di"]);
+    assert_eq!(found(&mut client, &equal("objectClass", "ldapPublicKey")), ["ed"]);
+}
+
+#[test]
+fn an_alias_leads_to_exactly_the_users_who_get_its_mail() {
+    let site = site();
+    site.store_unchecked("/users", r#"{"cy@example.org": {}, "cy+x@example.org": {}}"#);
+    let aliases = r#"{
+        "amy@example.org": {"to": ["amy@example.org", "cy@example.org"]},
+        "x@example.org": {"to": ["cy+x@example.org"]},
+        "y@example.org": {"to": ["cy+y@example.org"]},
+        "damaged@example.org": {"to": ["cy@example.org"], "incoming": "perhaps"}
+    }"#;
+    site.store_unchecked("/aliases", aliases);
+    let directory = Directory::serve(&site);
+    let mut client = directory.client(READER);
+    let mut owners = |alias| found(&mut client, &equal("mailLocalAddress", alias));
+    assert_eq!(owners(AMY), [AMY, "cy@example.org"]);
+    assert_eq!(owners("x@example.org").len(), 1);
+    assert_eq!(owners("y@example.org"), ["cy@example.org"]);
+    assert_eq!(find(&mut client, &equal("mailLocalAddress", "damaged@example.org"), &["1.1"]).code, UNAVAILABLE);
+}

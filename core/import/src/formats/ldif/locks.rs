@@ -6,10 +6,11 @@ use super::entry::Entry;
 use crate::{builder::RecordBuilder, values};
 
 /// Each attribute locks the account, unless it has one of these values.
-const LOCKS: [(&str, &[&str]); 7] = [
+const LOCKS: [(&str, &[&str]); 8] = [
     ("pwdAccountLockedTime", &[]),
     ("nsAccountLock", &["false"]),
     ("accountStatus", &["active"]),
+    ("zimbraAccountStatus", &["active"]),
     ("FTPStatus", &["enabled", "true"]),
     // The password must be changed first.
     ("pwdReset", &["false"]),
@@ -29,6 +30,9 @@ pub fn apply(entry: &Entry, user: &mut RecordBuilder) {
             user.disable(format_args!("it has {attribute}"));
         }
     }
+    if entry.first("sambaAcctFlags").is_some_and(|flags| flags.contains(['D', 'L'])) {
+        user.disable("its sambaAcctFlags say that it is disabled or locked");
+    }
     if let Some(start) = entry.first("pwdStartTime")
         && generalized_time(start).is_none_or(|start| start > Timestamp::now())
     {
@@ -39,8 +43,8 @@ pub fn apply(entry: &Entry, user: &mut RecordBuilder) {
     if let Some(days) = entry.first("shadowExpire").filter(|days| *days != "-1") {
         ends.push(("shadowExpire", day_since_1970(days)));
     }
-    if let Some(time) = entry.first("pwdEndTime") {
-        ends.push(("pwdEndTime", generalized_time(time)));
+    for attribute in ["pwdEndTime", "krbPrincipalExpiration"] {
+        ends.extend(entry.first(attribute).map(|time| (attribute, generalized_time(time))));
     }
     for (attribute, end) in &ends {
         if end.is_none() {

@@ -41,6 +41,8 @@ pub fn record(mut entry: Entry, name: &str, groups: &[String]) -> Result<Vec<Ite
     {
         user.set_text(field, &entry.take_first(attribute).unwrap_or_default());
     }
+    // In many directories `cn` is only the name to log in with.
+    user.set_text("fullname", &entry.take_first("displayName").unwrap_or_default());
     if entry.has("host") {
         user.report_unenforced_limit("host");
     }
