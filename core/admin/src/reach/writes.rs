@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rosterd_plugin::{
     Declined, Error, Key, Node, Outcome, Path, Result, Step, Write, domain_of,
-    fields::{ADMIN_MAY_ENABLE, Field, Known, MANAGES, Role},
+    fields::{ADMIN_MAY_ENABLE, Field, Index, Known, MANAGES, Role},
     is_one_address, is_one_word, is_set,
 };
 use rosterd_store::Freshness;
@@ -124,7 +124,14 @@ impl Reach {
         }
         allow_new(record)?;
         // A program that logs people in by their address would take the new user for the other.
-        if key.collection() == USERS && !self.store.lookup_first(Index::UsersWithEmail, key.name(), 1).await?.records.is_empty() {
+        if key.collection() == USERS
+            && !self
+                .store
+                .lookup_first(Index::UsersWithEmail, key.name(), 1)
+                .await?
+                .records
+                .is_empty()
+        {
             return Err(Error::denied(format!("{} is another user's address", key.name())));
         }
         Ok(())

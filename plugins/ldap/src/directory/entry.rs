@@ -1,8 +1,13 @@
 //! The entry of a user or a group.
 
-use std::{borrow::Cow, time::SystemTime};
+use std::borrow::Cow;
 
-use rosterd_plugin::{Node, fields::{PUBLIC_KEYS, parse_date}, is_set};
+use jiff::Timestamp;
+use rosterd_plugin::{
+    Node,
+    fields::{PUBLIC_KEYS, parse_date},
+    is_set,
+};
 
 use super::{
     Directory, GROUPS, Kind, Needs, Record, USERS,
@@ -88,7 +93,7 @@ fn boolean(is_true: bool) -> &'static str {
 fn has_expired(user: &Node) -> bool {
     let Some(expires) = user.get([EXPIRES]) else { return false };
     match parse_date(expires.text().unwrap_or_default()) {
-        Ok(end) => SystemTime::from(end) <= SystemTime::now(),
+        Ok(end) => end <= Timestamp::now(),
         Err(_) => true,
     }
 }

@@ -56,7 +56,11 @@ impl Directory<'_> {
         for target in alias.written_targets()? {
             let target = same_form(target).into_owned();
             match untagged(&target, &default_delimiter()) {
-                Some(plain) if self.host.records_named(USERS, &[&target], &[]).await?.is_empty() => owners.insert(plain),
+                Some(plain)
+                    if self.host.records_named(USERS, &[&target], &[]).await?.is_empty() =>
+                {
+                    owners.insert(plain)
+                }
                 _ => owners.insert(target),
             };
         }
@@ -90,7 +94,9 @@ impl Directory<'_> {
                         self.host.records_named(ALIASES, &[address], &ALIAS_FIELDS).await?
                     {
                         // A mail server must try again later, and not take the address for unknown.
-                        names.extend(self.owners_of(&name, alias).await.map_err(Error::unavailable)?);
+                        names.extend(
+                            self.owners_of(&name, alias).await.map_err(Error::unavailable)?,
+                        );
                     }
                 }
                 Source::GroupsOfUser(user) => names.extend(self.membership(user).await?.groups),

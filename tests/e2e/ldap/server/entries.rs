@@ -240,5 +240,8 @@ fn an_alias_leads_to_exactly_the_users_who_get_its_mail() {
     assert_eq!(owners(AMY), [AMY, "cy@example.org"]);
     assert_eq!(owners("x@example.org").len(), 1);
     assert_eq!(owners("y@example.org"), ["cy@example.org"]);
-    assert_eq!(find(&mut client, &equal("mailLocalAddress", "damaged@example.org"), &["1.1"]).code, UNAVAILABLE);
+    assert_eq!(
+        find(&mut client, &equal("mailLocalAddress", "damaged@example.org"), &["1.1"]).code,
+        UNAVAILABLE
+    );
 }
