@@ -51,7 +51,9 @@ fn the_columns_of_a_query_are_read_as_those_of_a_csv_file_and_it_cannot_write() 
 fn a_query_can_be_applied_and_one_without_rows_removes_nobody() {
     let panel = Move::from_sqlite();
     panel.sql(DATABASE);
-    let apply = ["apply", "sqlite:panel.db", "--query", SELECT, "--quota-unit", "MB"];
+    let unnamed = ["apply", "sqlite:panel.db", "--query", SELECT, "--quota-unit", "MB"];
+    panel.site.run(&unnamed).fails(2, &["give the --query a --name"]);
+    let apply = [&unnamed[..], &["--name", "ftp"]].concat();
     panel.site.ok(&apply);
     panel.sql("UPDATE ftpd SET status = TRUE; DELETE FROM ftpd WHERE login = 'amy'");
     panel.site.ok(&apply);

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::HashSet, hash::BuildHasher};
 
 use foldhash::quality::FixedState;
 use rosterd_import::Item;
-use rosterd_plugin::Result;
+use rosterd_plugin::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -35,6 +35,11 @@ impl Database {
 
     /// What the store remembers it by, unless it is given a name.
     pub fn name(&self) -> Result<String> {
+        // Named by their URL, two queries would delete each other's users. Named by its text, a query
+        // would lose track of its users at each edit.
+        if !self.source.is_panel() {
+            return Err(Error::invalid("give the --query a --name that no other source has"));
+        }
         let url = match self.source.file()? {
             Some(file) => format!("sqlite:{}", full_path(&file)?.display()),
             None => self.source.shown(),

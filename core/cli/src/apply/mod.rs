@@ -53,7 +53,7 @@ pub struct Options {
     /// What kind of file or database it is [default: by its extension]
     #[arg(long, ignore_case = true, value_parser = source::formats())]
     format: Option<String>,
-    /// What the store remembers the source by [default: its full path, or its URL]
+    /// What the store remembers the source by; a --query needs one [default: its full path, or its URL]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// Print the changes, and write nothing
