@@ -275,9 +275,9 @@ fn the_manuals_hook_notes_a_revocation() {
 }
 
 #[test]
-fn a_name_that_dovecot_reads_as_a_mask_is_never_kicked() {
+fn a_name_that_dovecot_reads_as_an_address_is_never_kicked() {
     let site = site();
-    let users = ["*@example.org", "a?y", "192.0.2.1", "amy"];
+    let users = ["192.0.2.1", "amy"];
     for user in users {
         site.ok(&["set", &format!("/users/{user}/password"), "{PLAIN}secret"]);
     }

@@ -18,14 +18,27 @@ pub struct Doveadm {
 
 struct Connection(BufReader<UnixStream>);
 
-/// Whether `kick` would read a name as a pattern, or as the address or network of clients. It has no
-/// escape for either.
-fn is_mask(name: &str) -> bool {
+/// Whether `kick` would read a name as the address or network of clients. It has no escape for that.
+fn is_address(name: &str) -> bool {
     let address = name.split_once('/').map_or(name, |(address, _)| address);
-    name.contains(['*', '?']) || address.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    address.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}
+
+/// The narrowest pattern that matches a name. `kick` has no escape for `*` and `?`, but a `?` matches
+/// only one character. Another user whom it matches can log in again at once.
+fn narrowest_pattern(name: &str) -> String {
+    name.replace('*', "?")
 }
 
 impl Doveadm {
+    /// The names of the users who have a session. They are mixed with the other plain fields of `who`,
+    /// such as `imap` or a count, because its columns depend on Dovecot's version.
+    pub async fn possible_users(&self) -> Result<HashSet<String>, Failure> {
+        let sessions = Connection::open(self).await?.run(&["who"]).await?;
+        let is_list = |field: &str| field.starts_with('(') && field.ends_with(')');
+        Ok(sessions.split('\t').filter(|field| !is_list(field)).map(String::from).collect())
+    }
+
     /// Ends the sessions of these users.
     ///
     /// Dovecot goes through all its sessions for each kick, and a suspended domain can have thousands
@@ -35,13 +48,13 @@ impl Doveadm {
         let sessions = connection.run(&["who"]).await?;
         let fields: HashSet<_> = sessions.split('\t').collect();
         for user in users.iter().filter(|user| fields.contains(*user)) {
-            if is_mask(user) {
+            if is_address(user) {
                 log::warn!(
-                    "the sessions of {user:?} stay open: Dovecot would take that name for other \
-                     users too"
+                    "the sessions of {user:?} stay open: Dovecot would take that name for the \
+                     address of clients"
                 );
             } else {
-                connection.run(&["kick", "--", user]).await?;
+                connection.run(&["kick", "--", &narrowest_pattern(user)]).await?;
             }
         }
         Ok(())

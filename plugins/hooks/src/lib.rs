@@ -3,6 +3,7 @@
 //! Each hook has its own subscription and its own job, so a slow one holds up no other.
 
 mod delivery;
+mod expiry;
 mod kick;
 mod post;
 mod program;

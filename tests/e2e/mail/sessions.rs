@@ -49,6 +49,26 @@ fn imap_sessions_end_for_the_revoked_user_alone() {
 
 #[test]
 #[ignore = "needs root, Postfix, Dovecot and Roundcube"]
+fn imap_sessions_end_for_a_name_with_a_wildcard_and_for_a_date_that_passes() {
+    let mail = MailSystem::start(STORE);
+    let starred = "b*@example.org";
+    mail.add_users(json!({AMY: {}, BOB: {"expires": "2999-01-01"}, starred: {}}));
+    let mut bystander = mail.imap(BOB, "secret");
+    let session = mail.imap(starred, "secret");
+    mail.site.ok(&["user", "disable", starred]);
+    session.await_end();
+
+    // A write that leaves no history revokes nobody, and neither does a date that passes.
+    let session = mail.imap(AMY, "secret");
+    mail.site.write("silent.yaml", format!("mounts: {{/: {{store: '{STORE}', history: 0s}}}}"));
+    let expires = format!("/users/{AMY}/expires");
+    mail.site.ok(&["--config", "silent.yaml", "set", &expires, "2020-01-01"]);
+    session.await_end();
+    bystander.ok("NOOP");
+}
+
+#[test]
+#[ignore = "needs root, Postfix, Dovecot and Roundcube"]
 fn an_smtp_session_cannot_send_once_its_user_is_revoked() {
     let mail = with_users_to_revoke();
     for (user, command) in REVOCATIONS {
