@@ -23,6 +23,8 @@ const SMALL_FOLDER: usize = 100;
 #[derive(Clone)]
 pub struct HandlePool {
     handles: Arc<Semaphore>,
+    /// The connection's own handles, which its channels share.
+    own_handles: Arc<Semaphore>,
     listed_items: Arc<Semaphore>,
 }
 
@@ -32,13 +34,17 @@ impl HandlePool {
         Self::with_handles(Arc::new(Semaphore::new((open_files / 32).min(1 << 20) as usize)))
     }
 
-    /// The same handles, and room for the listings of one more connection.
+    /// The same handles, and room for the own handles and the listings of one more connection.
     pub fn for_connection(&self) -> Self {
         Self::with_handles(Arc::clone(&self.handles))
     }
 
     fn with_handles(handles: Arc<Semaphore>) -> Self {
-        Self { handles, listed_items: Arc::new(Semaphore::new(MAX_LISTED_ITEMS)) }
+        Self {
+            handles,
+            own_handles: Arc::new(Semaphore::new(OWN_HANDLES)),
+            listed_items: Arc::new(Semaphore::new(MAX_LISTED_ITEMS)),
+        }
     }
 }
 
@@ -56,6 +62,7 @@ pub enum Opened<'a> {
 
 pub struct Handles<'a> {
     pool: HandlePool,
+    /// One for each handle. The connection's own come first, so the pool's are given back first.
     permits: Vec<OwnedSemaphorePermit>,
     opened: BTreeMap<[u8; 8], Opened<'a>>,
     last_number: u64,
@@ -75,7 +82,12 @@ impl<'a> Handles<'a> {
         if self.opened.len() >= MAX_HANDLES {
             return Err(FileError::TooManyOpen);
         }
-        if self.opened.len() >= OWN_HANDLES + self.permits.len() {
+        if self.opened.len() < self.permits.len() {
+            return Ok(());
+        }
+        if let Ok(permit) = Arc::clone(&self.pool.own_handles).try_acquire_owned() {
+            self.permits.insert(0, permit);
+        } else {
             let permit = Arc::clone(&self.pool.handles)
                 .try_acquire_owned()
                 .map_err(|_| FileError::TooManyOpen)?;
@@ -129,7 +141,7 @@ impl<'a> Handles<'a> {
 
     pub fn remove(&mut self, handle: &[u8]) -> Result<Opened<'a>> {
         let opened = self.opened.remove(handle).ok_or_else(unknown_handle)?;
-        self.permits.truncate(self.opened.len().saturating_sub(OWN_HANDLES));
+        self.permits.truncate(self.opened.len());
         Ok(opened)
     }
 
@@ -147,5 +159,30 @@ impl<'a> Handles<'a> {
 
     pub fn into_opened(self) -> impl Iterator<Item = Opened<'a>> {
         self.opened.into_values()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(channel: &mut Handles) -> Result<[u8; 8]> {
+        channel.make_room()?;
+        channel.add_folder(ClientPath::home(), Vec::new())
+    }
+
+    #[test]
+    fn the_channels_of_a_connection_share_its_own_handles() {
+        let empty_pool = HandlePool::with_handles(Arc::new(Semaphore::new(0)));
+        let connection = empty_pool.for_connection();
+        let mut first = Handles::new(&connection);
+        let mut second = Handles::new(&connection);
+        let handle = open(&mut first).unwrap();
+        open(&mut second).unwrap();
+        assert!(open(&mut second).is_err());
+        open(&mut Handles::new(&empty_pool.for_connection())).unwrap();
+
+        first.remove(&handle).unwrap();
+        open(&mut second).unwrap();
     }
 }

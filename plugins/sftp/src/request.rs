@@ -55,6 +55,8 @@ pub struct Attributes {
     pub size: Option<u64>,
     /// The mode and the times.
     pub new: NewAttributes,
+    /// Whether it names an owner and nothing else, as `chown` and `chgrp` do.
+    pub is_only_owner: bool,
 }
 
 /// What a client asks for. Paths and handles are bytes.
@@ -172,7 +174,8 @@ impl<'a> Reader<'a> {
 
     fn attributes(&mut self) -> Option<Attributes> {
         let flags = self.number()?;
-        let mut attributes = Attributes::default();
+        let mut attributes =
+            Attributes { is_only_owner: flags == HAS_OWNER, ..Attributes::default() };
         if flags & HAS_SIZE != 0 {
             attributes.size = Some(self.long_number()?);
         }

@@ -149,6 +149,11 @@ impl<'a> Session<'a> {
                 Opened::Folder(..) => Ok(()),
             },
             Request::Sync { handle } => self.handles.current_file(handle).await?.sync().await,
+            Request::SetStat { attributes, .. } | Request::SetStatHandle { attributes, .. }
+                if attributes.is_only_owner =>
+            {
+                Err(FileError::Denied)
+            }
             Request::SetStat { path, attributes } => {
                 self.set_stat(resolve(path)?, attributes).await
             }

@@ -303,3 +303,19 @@ fn a_download_goes_on_while_hundreds_of_requests_wait() {
     run(&mut sftp, b"get large copy").ok();
     assert!(std::fs::read(pair.site.path("copy")).unwrap() == content);
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_change_of_owner_is_refused() {
+    let pair = Pair::with_sftp(json!({"amy": {}}), "");
+    let mut amy = login(&pair);
+    amy.send(b"file", Sftp::WRITE | Sftp::CREATE, b"x").unwrap();
+    let mut set_attributes = |numbers: &[u32]| {
+        let attributes = Vec::from_iter(numbers.iter().flat_map(|number| number.to_be_bytes()));
+        amy.request(9, &[b"\0\0\0\x04file", &attributes])
+    };
+    // The first number has the flags: 2 for a user and a group, and 4 for a mode.
+    assert_has(&set_attributes(&[2, 1000, 1000]).unwrap_err(), &["denied"]);
+    set_attributes(&[6, 1000, 1000, 0o640]).unwrap();
+    assert_eq!(pair.site.path("root/amy/file").metadata().unwrap().mode() & 0o777, 0o640);
+}
