@@ -185,3 +185,17 @@ fn help_has_examples_and_shells_have_completions() {
         assert_has(&site.ok(&["completions", "bash"]), &[command]);
     }
 }
+
+#[test]
+fn making_a_relay_of_a_domain_with_users_gives_a_warning() {
+    let site = Site::default();
+    site.ok(&["set", "/users/amy@example.org/fullname", "Amy"]);
+    let warns = |domain: &str, value: &str| {
+        let ran = site.run(&["set", &format!("/domains/{domain}/relay"), value]);
+        assert_eq!(ran.status, 0);
+        ran.err.contains("its users get no more mail")
+    };
+    assert!(warns("example.org", "true"));
+    assert!(!warns("example.org", "false"));
+    assert!(!warns("example.net", "true"));
+}

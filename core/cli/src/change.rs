@@ -6,7 +6,10 @@ use std::{
     os::unix::ffi::OsStringExt,
 };
 
-use rosterd_plugin::{Declined, Error, Key, Lookup, Outcome, Path, Step, Write, json, limits};
+use rosterd_plugin::{
+    Declined, Error, Key, Lookup, Outcome, Path, Step, Write, fields::Index, json, limits,
+    parse_flag,
+};
 use rosterd_store::Store;
 
 use crate::{
@@ -41,7 +44,12 @@ pub async fn run(command: Change, store: &Store, out: &mut Out) -> Ended {
     match outcome {
         Outcome::Done(numbers) if is_counter => Ok(writeln!(out, "{}", numbers[0])?),
         Outcome::Done(numbers) if is_delete && numbers == [0] => Err(absent(&path)),
-        Outcome::Done(_) => Ok(()),
+        Outcome::Done(_) => {
+            if is_set && has_relayed_users(store, &path).await {
+                log::warn!("the domain is a relay, so its users get no more mail on this server");
+            }
+            Ok(())
+        }
         Outcome::Declined(Declined::Absent) => {
             match path.key() {
                 // A counter's fields are made as needed, so it is the record that is absent.
@@ -70,6 +78,22 @@ async fn write_and_tell_if_new(store: &Store, key: &Key, write: Write) -> Ended<
         log::info!("created {key}");
     }
     Ok(outcome)
+}
+
+/// Whether `path` is a domain or its `relay`, and that domain is a relay with users. A backup MX may
+/// list its users on purpose, so this is worth only a warning, and a failed read gives none.
+async fn has_relayed_users(store: &Store, path: &Path) -> bool {
+    let Some(domain) = path.key().filter(|key| key.collection() == "domains") else { return false };
+    if path.fields().any(|field| field != "relay") {
+        return false;
+    }
+    let Ok(relay) = domain.path().child("relay") else { return false };
+    let Ok(Lookup::Found(flag)) = store.get(&relay).await else { return false };
+    if flag.value().map(parse_flag) != Some(Ok(true)) {
+        return false;
+    }
+    let users = store.lookup(Index::UsersOfDomain, domain.name(), "").await;
+    users.is_ok_and(|page| !page.records.is_empty())
 }
 
 /// On a terminal, asks whether a whole collection is to go.
