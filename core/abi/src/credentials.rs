@@ -1,4 +1,4 @@
-//! `credentials/1`: logins that take no password.
+//! `credentials/1`: logins that take no password, and logins that last for a connection.
 
 use abi_stable::StableAbi;
 use async_ffi::FfiFuture;
@@ -18,6 +18,12 @@ pub struct Credentials1 {
     /// Checks a login as a user whom the configuration opens to everyone. Its `password` is ignored,
     /// and the reply is as above.
     pub login_anonymously: unsafe extern "C" fn(host: Handle, login: Login) -> FfiFuture<Reply>,
+    /// Checks a login with a password. The reply's text is JSON: `user` is the name as it is stored,
+    /// and `proof` is for `is_still_bound`.
+    pub bind: unsafe extern "C" fn(host: Handle, login: Login) -> FfiFuture<Reply>,
+    /// Checks whether a login would still succeed. Its `password` is the proof from `bind`, and only
+    /// that and `remote` are read. It is no login.
+    pub is_still_bound: unsafe extern "C" fn(host: Handle, login: Login) -> FfiFuture<Reply>,
 }
 
 impl Table for Credentials1 {

@@ -1,6 +1,10 @@
-//! Slips in the name of a folder, after which its rights would silently hold nowhere.
+//! Slips in the name of a folder. After one, its rights would silently hold nowhere, or the users
+//! who share it could not log in.
 
-use rosterd_plugin::Node;
+use rosterd_plugin::{
+    Node,
+    fields::{RESERVED_FILE_PREFIX, is_file_name},
+};
 
 const RIGHTS: &str = "rights";
 
@@ -20,4 +24,22 @@ pub fn in_rights(names: &[&str], node: &Node) -> Option<String> {
 
 fn has_rights(node: &Node) -> bool {
     node.children().iter().any(|(name, child)| name == RIGHTS || has_rights(child))
+}
+
+/// What is wrong if `node`, which `names` lead to, is a shared folder that no server could use.
+pub fn in_shared_folder(names: &[&str], node: &Node) -> Option<String> {
+    let ["users" | "groups", _, "ftp", "folders", name] = names else { return None };
+    let path = node.text()?;
+    if !is_file_name(name) {
+        return Some(format!("a shared folder cannot be called {name:?}; give it one plain name"));
+    }
+    // What follows a `/./` is ignored. In an absolute path, the root's own names can be anything.
+    let folder = path.split_once("/./").map_or(path, |(folder, _)| folder);
+    let is_bad = |part: &str| !matches!(part, "" | ".") && !is_file_name(part);
+    if !path.starts_with('/') && folder.split('/').any(is_bad) {
+        return Some(format!(
+            "a shared folder's path cannot have `..`, or a name that begins with {RESERVED_FILE_PREFIX}"
+        ));
+    }
+    None
 }

@@ -156,6 +156,9 @@ impl<'a> Walk<'a> {
         if let Some(reason) = folders::in_rights(&self.names, node) {
             return Some(reason);
         }
+        if let Some(reason) = folders::in_shared_folder(&self.names, node) {
+            return Some(reason);
+        }
         if let Some(reason) = credentials::problem(&self.names, node) {
             return Some(reason);
         }

@@ -1,12 +1,12 @@
-//! Logins that take no password, as a feature plugin reaches them. They go through the same rules,
-//! vetoes and events as [`Host::login`].
+//! Logins that take no password, and logins that last for a connection. They go through the same
+//! rules, vetoes and events as [`Host::login`].
 #![allow(unsafe_code)]
 
 use std::net::IpAddr;
 
 use rosterd_abi::{Bytes, Status, credentials::Credentials1};
 
-use crate::{Error, Host, Login, Result, export::convert};
+use crate::{Error, Host, Login, Result, admin::logins::Bound, export::convert};
 
 impl Host {
     fn credentials(&self) -> Result<&'static Credentials1> {
@@ -56,5 +56,26 @@ impl Host {
         // the process, and a `login` whose bytes outlive the call.
         let call = |host, login| unsafe { (table.login_anonymously)(host, login) };
         self.check_login(&login, call).await
+    }
+
+    /// As [`Host::login`], for a session that must end when its password no longer works. Keep the
+    /// proof secret, and pass it to [`Host::is_still_bound`].
+    pub async fn bind(&self, login: &Login<'_>) -> Result<Option<Bound>> {
+        let table = self.credentials()?;
+        // SAFETY: `check_login` passes `self.context`, which the host keeps valid for the life of
+        // the process, and a `login` whose bytes outlive the call.
+        let call = |host, login| unsafe { (table.bind)(host, login) };
+        let Some(json) = self.check_login(login, call).await? else { return Ok(None) };
+        serde_json::from_str(&json).map(Some).map_err(Error::unavailable)
+    }
+
+    /// Whether the login that gave `proof` would still succeed from `remote`. It is no login.
+    pub async fn is_still_bound(&self, proof: &str, remote: Option<IpAddr>) -> Result<bool> {
+        let table = self.credentials()?;
+        let login = Login { user: b"", password: proof.as_bytes(), service: "", remote };
+        // SAFETY: `check_login` passes `self.context`, which the host keeps valid for the life of
+        // the process, and a `login` whose bytes outlive the call.
+        let call = |host, login| unsafe { (table.is_still_bound)(host, login) };
+        Ok(self.check_login(&login, call).await?.is_some())
     }
 }

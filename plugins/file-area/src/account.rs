@@ -4,7 +4,7 @@ use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rosterd_plugin::{Host, online::Session};
+use rosterd_plugin::{Host, Login, online::Session};
 use tokio::sync::SetOnce;
 
 use crate::{
@@ -30,8 +30,8 @@ const WAIT_FOR_PLACE: Duration = Duration::from_secs(1);
 /// How a client has logged in.
 #[derive(PartialEq)]
 pub enum Credential {
-    /// With the user's password.
-    Password,
+    /// With the user's password or an app password. This holds the host's proof of that login.
+    Password(String),
     /// With this public key, in SSH's wire format.
     Key(Vec<u8>),
     /// With none.
@@ -46,6 +46,21 @@ pub struct Visitor {
     pub peer: IpAddr,
     /// How it has logged in.
     pub credential: Credential,
+}
+
+impl Visitor {
+    /// Checks a login with a password. It gives none if that is refused.
+    pub async fn with_password(
+        host: Host,
+        service: &str,
+        peer: IpAddr,
+        user: &[u8],
+        password: &[u8],
+    ) -> rosterd_plugin::Result<Option<Self>> {
+        let login = Login { user, password, service, remote: Some(peer) };
+        let Some(bound) = host.bind(&login).await? else { return Ok(None) };
+        Ok(Some(Self { user: bound.user, peer, credential: Credential::Password(bound.proof) }))
+    }
 }
 
 /// A file or folder that a session has put into a drop box.

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rosterd_ftp_user::RESERVED;
+use rosterd_plugin::fields::RESERVED_FILE_PREFIX;
 use rustix::{
     fs::{self, Access, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags},
     io::Errno,
@@ -117,7 +117,7 @@ impl Folder {
     /// Opens one of the server's own files, in this `folder` of `.rosterd`. If it is to be created, so
     /// is that folder.
     pub fn open_reserved(&self, folder: &str, name: &str, flags: OFlags) -> Result<File> {
-        match self.open(&format!("{RESERVED}/{folder}/{name}"), flags) {
+        match self.open(&format!("{RESERVED_FILE_PREFIX}/{folder}/{name}"), flags) {
             Err(FileError::NotFound) if flags.contains(OFlags::CREATE) => {
                 self.open_or_create(&AreaPath::reserved(folder), None)?.open(name, flags)
             }

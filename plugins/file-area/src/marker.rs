@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use rosterd_ftp_user::RESERVED;
+use rosterd_plugin::fields::RESERVED_FILE_PREFIX;
 use rustix::fs::OFlags;
 
 use crate::{
@@ -49,12 +49,12 @@ pub fn try_lock(file: &File, mode: LockMode) -> Result<bool> {
 
 /// What the file of the upload `id` is called while it arrives.
 pub fn hidden_name(id: &str) -> String {
-    format!("{RESERVED}-{id}")
+    format!("{RESERVED_FILE_PREFIX}-{id}")
 }
 
 /// The id of the upload that a file belongs to, if the file has a [`hidden_name`].
 pub fn id_of_hidden_file(name: &[u8]) -> Option<&str> {
-    str::from_utf8(name).ok()?.strip_prefix(RESERVED)?.strip_prefix('-')
+    str::from_utf8(name).ok()?.strip_prefix(RESERVED_FILE_PREFIX)?.strip_prefix('-')
 }
 
 /// Whether the upload `id` is under way, or its server is still accounting for it.

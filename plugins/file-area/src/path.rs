@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-use rosterd_ftp_user::{RESERVED, is_usable};
+use rosterd_plugin::fields::{RESERVED_FILE_PREFIX, is_file_name};
 use rosterd_plugin::{Path, limits};
 use serde::{Deserialize, Serialize};
 
@@ -27,10 +27,10 @@ pub struct ClientPath(pub(crate) AreaPath);
 /// The text for a name in a path, or none if clients may not use that name.
 pub fn escape(name: &[u8]) -> Option<Cow<'_, str>> {
     if let Ok(text) = str::from_utf8(name) {
-        return is_usable(text).then_some(text.into());
+        return is_file_name(text).then_some(text.into());
     }
     let is_forbidden = |byte: &u8| byte.is_ascii_control() || *byte == b'/';
-    if name.starts_with(RESERVED.as_bytes()) || name.iter().any(is_forbidden) {
+    if name.starts_with(RESERVED_FILE_PREFIX.as_bytes()) || name.iter().any(is_forbidden) {
         return None;
     }
     Some(format!("{ESCAPED_PREFIX}{}", percent_encode(name, ESCAPED_BYTES)).into())
@@ -55,7 +55,7 @@ impl AreaPath {
 
     /// A folder for the server's own files.
     pub fn reserved(name: &str) -> Self {
-        Self(format!("/{RESERVED}/{name}"))
+        Self(format!("/{RESERVED_FILE_PREFIX}/{name}"))
     }
 
     /// `name` is as a client or the disk has it.

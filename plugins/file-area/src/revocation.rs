@@ -101,13 +101,7 @@ async fn follow(host: Host, users: Arc<LoggedInUsers>, collection: &str) {
 
 /// Whether the user could log in again now, would get the same home, and has not been kicked.
 async fn has_access(account: &Account) -> Result<bool> {
-    let host = account.host;
-    if !host.admits(account.name(), account.area.service, Some(account.peer)).await? {
-        return Ok(false);
-    }
-    if let Credential::Key(key) = &account.credential
-        && !host.has_key(account.name(), key).await?
-    {
+    if !could_log_in_again(account).await? {
         return Ok(false);
     }
     let profile = account.profile().await?;
@@ -116,4 +110,16 @@ async fn has_access(account: &Account) -> Result<bool> {
     }
     let first = &account.first_profile;
     Ok(profile.home == first.home && profile.kicked == first.kicked)
+}
+
+/// Whether the rules still admit the user, and their password or key still works.
+async fn could_log_in_again(account: &Account) -> Result<bool> {
+    let host = account.host;
+    let peer = Some(account.peer);
+    let is_admitted = host.admits(account.name(), account.area.service, peer);
+    Ok(match &account.credential {
+        Credential::Password(proof) => host.is_still_bound(proof, peer).await?,
+        Credential::Key(key) => is_admitted.await? && host.has_key(account.name(), key).await?,
+        Credential::Anonymous => is_admitted.await?,
+    })
 }

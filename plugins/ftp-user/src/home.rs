@@ -1,18 +1,9 @@
-//! Where an FTP user's home is, and which names are allowed below the root.
+//! Where an FTP user's home is, and which folders are shared with them.
 
 use std::{collections::BTreeMap, path::Path};
 
-use rosterd_plugin::{Error, Result};
+use rosterd_plugin::{Error, Result, fields::is_file_name};
 use serde::Deserialize;
-
-/// How the names of rosterd's own files begin. Clients neither see nor reach them.
-pub const RESERVED: &str = ".rosterd";
-
-/// Whether a file, a folder or a home may have this name.
-pub fn is_usable(name: &str) -> bool {
-    let is_forbidden = |character: char| character.is_control() || character == '/';
-    !matches!(name, "" | "." | "..") && !name.starts_with(RESERVED) && !name.contains(is_forbidden)
-}
 
 /// A user's field `ftp`.
 #[derive(Default, Deserialize)]
@@ -66,7 +57,7 @@ impl Ftp {
         let mut folders = Vec::new();
         for (name, setting) in &self.folders {
             let Some(setting) = setting else { continue };
-            if !is_usable(name) {
+            if !is_file_name(name) {
                 return Err(Error::invalid(format!(
                     "ftp/folders: no folder can be called {name:?}"
                 )));
@@ -98,7 +89,7 @@ impl<'a> Home<'a> {
     }
 
     fn is_valid(&self) -> bool {
-        self.names.iter().all(|name| is_usable(name)) && !self.start.contains(char::is_control)
+        self.names.iter().all(|name| is_file_name(name)) && !self.start.contains(char::is_control)
     }
 }
 

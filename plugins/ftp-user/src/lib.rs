@@ -3,5 +3,5 @@
 mod home;
 mod policy;
 
-pub use home::{Ftp, Home, Limits, RESERVED, is_usable, strip_root};
+pub use home::{Ftp, Home, Limits, strip_root};
 pub use policy::{Quota, Right, Rights};

@@ -54,6 +54,9 @@ impl Service for Ftp {
     fn start(host: Host, settings: Self::Settings, listener: &Listener) -> Result<Self> {
         let (config, area) = settings.check(listener)?;
         let running = RunningServer::start(host, SERVICE, area, MAX_SHARED_THREADS)?;
+        if let Some(guest) = &config.anonymous {
+            host.spawn(login::warn_if_guest_is_missing(host, guest.clone()))?;
+        }
         Ok(Self { running, config: Arc::new(config) })
     }
 

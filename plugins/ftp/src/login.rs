@@ -1,7 +1,7 @@
 //! The conversation with a client until its login is accepted.
 
 use rosterd_file_area::{Credential, Visitor};
-use rosterd_plugin::{Host, Login, Result};
+use rosterd_plugin::{Host, Result};
 
 use crate::{
     config::{Config, SERVICE},
@@ -79,14 +79,19 @@ async fn check(
 ) -> Result<Option<Visitor>> {
     let peer = control.ends.peer;
     let is_anonymous = name.eq_ignore_ascii_case(b"anonymous") || name.eq_ignore_ascii_case(b"ftp");
-    let (user, credential) = match &config.anonymous {
+    match &config.anonymous {
         Some(guest) if is_anonymous => {
-            (host.login_anonymously(guest, SERVICE, Some(peer)).await?, Credential::Anonymous)
+            let user = host.login_anonymously(guest, SERVICE, Some(peer)).await?;
+            Ok(user.map(|user| Visitor { user, peer, credential: Credential::Anonymous }))
         }
-        _ => {
-            let login = Login { user: name, password, service: SERVICE, remote: Some(peer) };
-            (host.login(&login).await?, Credential::Password)
-        }
-    };
-    Ok(user.map(|user| Visitor { user, peer, credential }))
+        _ => Visitor::with_password(host, SERVICE, peer, name, password).await,
+    }
+}
+
+/// Logs a warning if the setting `anonymous` names nobody. The user may still be created later.
+pub async fn warn_if_guest_is_missing(host: Host, guest: String) -> Result<()> {
+    if host.profile(&guest, &[]).await?.found().is_none() {
+        log::warn!("ftp: `anonymous` names {guest:?}, who is no user, so visitors are refused");
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, net::IpAddr};
 
 use rosterd_file_area::{Credential, Visitor};
-use rosterd_plugin::{Host, Login};
+use rosterd_plugin::Host;
 use russh::{
     Channel, ChannelId, Error, Pty,
     server::{Auth, ChannelOpenHandle, Handler, Msg, PublicKeyOffer, Session, VerifiedPublicKey},
@@ -41,12 +41,10 @@ impl Client {
         Self { host, peer, accepted: Some(accepted), opened: HashMap::new(), sftp_channels }
     }
 
-    fn conclude(&mut self, user: Option<String>, credential: Credential) -> Result<Auth, Error> {
-        let Some(user) = user else { return Ok(refusal()) };
+    fn conclude(&mut self, visitor: Option<Visitor>) -> Result<Auth, Error> {
+        let Some(visitor) = visitor else { return Ok(refusal()) };
         let accepted = self.accepted.take().ok_or(Error::Inconsistent)?;
-        accepted
-            .send(Visitor { user, peer: self.peer, credential })
-            .map_err(|_| Error::Disconnect)?;
+        accepted.send(visitor).map_err(|_| Error::Disconnect)?;
         Ok(Auth::Accept)
     }
 
@@ -63,14 +61,14 @@ impl Handler for Client {
     type Error = Error;
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Error> {
-        let login = Login {
-            user: user.as_bytes(),
-            password: password.as_bytes(),
-            service: SERVICE,
-            remote: Some(self.peer),
-        };
-        let user = self.host.login(&login).await.map_err(unavailable)?;
-        self.conclude(user, Credential::Password)
+        let login = Visitor::with_password(
+            self.host,
+            SERVICE,
+            self.peer,
+            user.as_bytes(),
+            password.as_bytes(),
+        );
+        self.conclude(login.await.map_err(unavailable)?)
     }
 
     /// Clients offer every key that they have, so one that is not listed is no failed login.
@@ -92,7 +90,8 @@ impl Handler for Client {
         let key = key.public_key.to_bytes()?;
         let login = self.host.login_with_key(user, &key, SERVICE, Some(self.peer));
         let user = login.await.map_err(unavailable)?;
-        self.conclude(user, Credential::Key(key))
+        let credential = Credential::Key(key);
+        self.conclude(user.map(|user| Visitor { user, peer: self.peer, credential }))
     }
 
     async fn channel_open_session(

@@ -93,6 +93,49 @@ fn deleting_or_disabling_a_user_ends_their_connections_on_every_server() {
 }
 
 #[test]
+fn a_new_password_ends_the_sessions_of_the_old_one_and_an_upgraded_hash_does_not() {
+    let pair = Pair::new(json!({"amy": {}}));
+    let mut old_sessions = [0, 1].map(|server| pair.login(server, "amy"));
+    wait_until("a login has upgraded the hash", || {
+        pair.login(0, "amy");
+        !pair.site.ok(&["get", "/users/amy/password"]).starts_with("{PLAIN}")
+    });
+    let phone = pair.site.ok(&["user", "app-password", "add", "amy", "phone"]);
+    pair.set("/users/amy/fullname", json!("Amy"));
+    let mut phone_session = Ftp::login(pair.ports[0], "amy", &phone);
+    for session in &mut old_sessions {
+        assert_eq!(session.send("STOR file", b"x"), "226");
+    }
+
+    pair.site.run_with(&["user", "passwd", "amy", "--password-stdin"], "correct horse").ok();
+    let mut new_session = Ftp::login(pair.ports[0], "amy", "correct horse");
+    assert_eq!(old_sessions.each_mut().map(Ftp::reply), ["", ""]);
+    assert_eq!(phone_session.send("STOR file", b"x"), "226");
+
+    pair.site.ok(&["user", "app-password", "del", "amy", "phone"]);
+    assert_eq!(phone_session.reply(), "");
+    assert_eq!(new_session.send("STOR file", b"x"), "226");
+}
+
+#[test]
+fn an_anonymous_user_who_does_not_exist_is_reported_at_the_start() {
+    let pair = Pair::with_settings(json!({"guest": {}}), "anonymous: gest");
+    pair.servers[0].await_log("`anonymous` names \"gest\", who is no user");
+}
+
+#[test]
+fn a_shared_folder_that_would_refuse_every_login_is_not_stored() {
+    let site = Site::default();
+    for (name, path) in [("pub", "../pub"), ("pub", "a/.rosterd"), ("a~1b", "pub"), ("..", "pub")] {
+        let field = format!("/groups/staff/ftp/folders/{name}");
+        site.run(&["set", &field, path]).fails(2, &["a shared folder"]);
+    }
+    for path in ["shared/pub", "/srv/ftp/pub/", "./pub"] {
+        site.ok(&["set", "/groups/staff/ftp/folders/pub", path]);
+    }
+}
+
+#[test]
 fn an_endless_line_ends_the_connection() {
     let pair = Pair::new(json!({"amy": {}}));
     let mut endless = TcpStream::connect(("127.0.0.1", pair.ports[0])).unwrap();

@@ -6,6 +6,7 @@
 mod built_in;
 mod defaults;
 mod field;
+mod file_names;
 mod index;
 mod schema;
 mod values;
@@ -15,6 +16,7 @@ pub use built_in::{
     INVITATION, KICKED, MANAGES, PUBLIC_KEYS, SECRET_NAME, TOKENS, TOTP,
 };
 pub use field::{Field, LoginRole, Role, Type};
+pub use file_names::{RESERVED_FILE_PREFIX, is_file_name};
 pub use index::Index;
 pub use schema::{Known, Place, Schema};
 pub use values::{Right, parse_date, parse_network, parse_size, parse_thousandths};
