@@ -96,9 +96,9 @@ fn an_outage_is_unavailable_and_never_an_empty_result() {
     std::fs::rename(site.path("roster.db"), site.path("away.db")).unwrap();
     directory.server.await_log("unavailable");
     wait_until("the lease has run out", || {
-        find(&mut client, &equal("uid", AMY), &[]).code == UNAVAILABLE
+        find(&mut client, &equal("mail", "nobody@example.org"), &[]).code == UNAVAILABLE
     });
-    for filter in [equal("mail", "nobody@example.org"), equal("uidNumber", "1001"), present("cn")] {
+    for filter in [equal("uid", AMY), equal("uidNumber", "1001"), present("cn")] {
         assert_eq!(find(&mut client, &filter, &[]).code, UNAVAILABLE);
     }
     assert_eq!(
