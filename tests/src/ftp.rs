@@ -8,6 +8,8 @@ use std::{
 
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
+use crate::{Site, run};
+
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Ftp {
@@ -155,4 +157,12 @@ impl Ftp {
         let code = self.end(data);
         if code == "226" { Ok(content) } else { Err(code) }
     }
+}
+
+/// One whole visit that uploads a file, to a server that may fail at any point. `login` is
+/// `user:password`. It says whether the server has confirmed the file.
+pub fn upload_with_curl(site: &Site, port: u16, login: &str, name: &str, content: &[u8]) -> bool {
+    let mut curl = site.program("curl", &["-q", "--noproxy", "*", "--max-time", "20", "-sT", "-"]);
+    run(curl.args(["--user", login, &format!("ftp://127.0.0.1:{port}/{name}")]), content).status
+        == 0
 }

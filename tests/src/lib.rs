@@ -14,6 +14,7 @@ mod process;
 mod proxy;
 mod sftp;
 mod site;
+mod web_session;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
@@ -24,7 +25,7 @@ pub use build::{binary, built, root};
 pub use database::{Database, Engine};
 pub use doors::{Doors, Said};
 pub use exchange::{exchange, http_call, http_response};
-pub use ftp::Ftp;
+pub use ftp::{Ftp, upload_with_curl};
 pub use mail::MailSystem;
 pub use mail_clients::{Imap, Smtp};
 pub use postfix::Postfix;
@@ -34,6 +35,7 @@ pub use proxy::Proxy;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use sftp::{SSH_OPTIONS, Sftp};
 pub use site::{Client, Server, Site};
+pub use web_session::WebSession;
 
 /// Waits until `condition` gives something. It fails the test after a minute.
 #[track_caller]

@@ -1,6 +1,7 @@
 //! What the clients do, what they were told, and whether the store agrees in the end.
 
 use std::{
+    collections::HashMap,
     path::PathBuf,
     sync::{
         Mutex,
@@ -157,8 +158,13 @@ impl History {
         }
     }
 
-    /// Compares the history with the tree at the end.
-    pub fn check(self, tree: &Value) -> Vec<String> {
+    /// Compares what the clients were told with the tree at the end, and with `recorded`, which is
+    /// what the command `history` then prints for `/left`.
+    pub fn check(self, tree: &Value, recorded: &str) -> Vec<String> {
+        let mut mentions = HashMap::<&str, i64>::new();
+        for word in recorded.split(|character: char| !character.is_alphanumeric()) {
+            *mentions.entry(word).or_default() += 1;
+        }
         let number = |path: &str| {
             tree.pointer(path).map_or(0, |value| value.as_str().unwrap().parse::<i64>().unwrap())
         };
@@ -173,6 +179,11 @@ impl History {
                     broken.extend(
                         (left != right).then(|| format!("half of the write to {field} is there")),
                     );
+                    let (_, name) = field.split_once('/').unwrap();
+                    let entries = mentions.get(name).copied().unwrap_or(0);
+                    if entries != left {
+                        broken.push(format!("{field} is {left}, with {entries} history entries"));
+                    }
                     (field, left)
                 }
                 Operation::Take => continue,

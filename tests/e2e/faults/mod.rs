@@ -1,16 +1,45 @@
 //! The fault program: three servers, concurrent clients and a seeded schedule of faults. Then the
 //! history is checked against the promises. `$FAULT_SEED` and `$FAULT_ROUNDS` make other runs.
 
+mod customers;
 mod history;
 mod schedule;
+mod sessions;
 mod topology;
+mod transfers;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
+use customers::Customers;
 use history::History;
-use rosterd_tests::{Database, Engine, assert_has};
+use rosterd_tests::{Database, Engine, Site, assert_has};
 use schedule::{Fault, Fleet};
+use sessions::Sessions;
 use topology::{Galera, Pair, ThroughOdbc, Topology};
+use transfers::Transfers;
+
+/// How long a client of a [`Workload`] waits before each step.
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Work beside that of [`History`], which has one client on each server.
+trait Workload: Sync {
+    fn step(&self, server: usize, turn: usize);
+
+    /// Gives the broken promises. The faults have ended, and the servers still run.
+    fn check(&self) -> Vec<String>;
+}
+
+/// The output of a command on the store of the three servers.
+fn command(site: &Site, arguments: &[&str]) -> String {
+    site.ok(&[&["--config", "s0.yaml"], arguments].concat())
+}
+
+fn tree_at(site: &Site, path: &str) -> serde_json::Value {
+    serde_json::from_str(&command(site, &["get", path, "--json"])).unwrap()
+}
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -28,13 +57,32 @@ impl Drop for Ending<'_> {
 /// Each round has every one of `faults`, in a random order. Gives the broken promises.
 fn run(topology: &mut dyn Topology, scheme: Option<&str>, faults: &[Fault]) -> Vec<String> {
     let seed = setting("FAULT_SEED", 1);
-    let (mut fleet, mut random) = (Fleet::start(topology, scheme), fastrand::Rng::with_seed(seed));
+    let site = Site::default();
+    let mut fleet = Fleet::start(&site, topology, scheme);
+    let mut random = fastrand::Rng::with_seed(seed);
     History::prepare(&fleet.servers[0]);
+    let mut workloads = Vec::<Box<dyn Workload>>::new();
+    // These wait for the store to come right, which it never does with a faulty plugin.
+    if scheme.is_none() {
+        workloads.push(Box::new(Customers::prepare(&site, fleet.sockets())));
+        workloads.push(Box::new(Sessions::prepare(&site)));
+        workloads.push(Box::new(Transfers::prepare(&site, fleet.ftp_ports)));
+    }
     let (history, ended) = (History::new(fleet.sockets()), AtomicBool::new(false));
     std::thread::scope(|scope| {
         let (history, ended, _ending) = (&history, &ended, Ending(&ended));
         for client in 0..6 {
             scope.spawn(move || history.work(client, seed, ended));
+        }
+        for workload in &workloads {
+            for server in 0..3 {
+                scope.spawn(move || {
+                    for turn in (0..).take_while(|_| !ended.load(Ordering::Relaxed)) {
+                        std::thread::sleep(PAUSE);
+                        workload.step(server, turn);
+                    }
+                });
+            }
         }
         for _ in 0..setting("FAULT_ROUNDS", 1) {
             let mut faults = faults.to_vec();
@@ -48,7 +96,10 @@ fn run(topology: &mut dyn Topology, scheme: Option<&str>, faults: &[Fault]) -> V
         }
         history.await_progress();
     });
-    history.check(&fleet.finish())
+    let mut broken = Vec::from_iter(workloads.iter().flat_map(|workload| workload.check()));
+    fleet.stop();
+    broken.extend(history.check(&tree_at(&site, "/"), &command(&site, &["history", "/left"])));
+    broken
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::FileExt, path::PathBuf, thread::sleep, time::Duration};
 
-use rosterd_tests::{Proxy, Server, Site, built, wait_until};
+use rosterd_tests::{Proxy, Server, Site, built, free_port, wait_until};
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
 use super::topology::Topology;
@@ -44,33 +44,43 @@ pub struct Fleet<'a> {
     /// One between each server and its database.
     proxies: Vec<Proxy>,
     urls: Vec<String>,
-    site: Site,
+    site: &'a Site,
+    /// Where each server takes FTP.
+    pub ftp_ports: [u16; 3],
     topology: &'a mut dyn Topology,
 }
 
 impl<'a> Fleet<'a> {
     /// `scheme` names a faulty plugin to use in place of the real one.
-    pub fn start(topology: &'a mut dyn Topology, scheme: Option<&str>) -> Self {
-        let (site, proxies) = (
-            Site::default(),
-            Vec::from_iter((0..3).map(|server| Proxy::new(topology.port(server)))),
-        );
+    pub fn start(site: &'a Site, topology: &'a mut dyn Topology, scheme: Option<&str>) -> Self {
+        let proxies = Vec::from_iter((0..3).map(|server| Proxy::new(topology.port(server))));
         site.install_probe(scheme.unwrap_or("probe"));
         site.install("odbc", &built("librosterd_odbc.so"));
         let urls = proxies
             .iter()
             .map(|proxy| topology.url(proxy.port).replacen("mysql", scheme.unwrap_or("mysql"), 1))
             .collect();
-        let mut fleet = Self { servers: Vec::new(), proxies, urls, site, topology };
-        fleet.servers = (0..3).map(|server| fleet.serve(&format!("s{server}"), server)).collect();
+        let ftp_ports = [(); 3].map(|()| free_port());
+        let mut fleet = Self { servers: Vec::new(), proxies, urls, site, ftp_ports, topology };
+        fleet.servers = (0..3).map(|server| fleet.serve(server)).collect();
         fleet
     }
 
-    fn serve(&self, name: &str, url: usize) -> Server {
+    fn serve(&self, server: usize) -> Server {
+        let plugins = format!(
+            "{{name: web, listen: 'unix:web{server}.sock'}}, \
+             {{name: ftp, listen: '127.0.0.1:{}', root: root, passive_ports: 20000-22999}}",
+            self.ftp_ports[server]
+        );
+        self.serve_with(&format!("s{server}"), server, &plugins)
+    }
+
+    /// A server with `resp`, and with these entries of other `plugins`.
+    fn serve_with(&self, name: &str, url: usize, plugins: &str) -> Server {
         let mounts = format!("plugin_dirs: [plugins]\nmounts: {{/: '{}'}}", self.urls[url]);
         self.site.serve_config(
             name,
-            &format!("{mounts}\nplugins: [{{name: resp, listen: 'unix:{name}.sock'}}]"),
+            &format!("{mounts}\nplugins: [{{name: resp, listen: 'unix:{name}.sock'}}, {plugins}]"),
         )
     }
 
@@ -110,7 +120,7 @@ impl<'a> Fleet<'a> {
                         .write_all_at(&torn, end as u64)
                         .unwrap();
                 }
-                self.servers.insert(at, self.serve(&name, at));
+                self.servers.insert(at, self.serve(at));
             }
             Fault::Stopped | Fault::StoppedHoldingTheLock => {
                 server.signal(Signal::STOP);
@@ -162,7 +172,7 @@ impl<'a> Fleet<'a> {
                         format!("clone.state/journal/root/{}", file.file_name().unwrap().display());
                     drop(fs::read(&file).map(|bytes| self.site.write(&copy, bytes)));
                 }
-                let mut clone = self.serve("clone", (at + 1) % 3);
+                let mut clone = self.serve_with("clone", (at + 1) % 3, "");
                 wait_until("the clone has replayed", || {
                     clone.ask(&["EXISTS", "/users/pool"]) == "1"
                 });
@@ -172,9 +182,7 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    /// Stops the servers, and gives the tree.
-    pub fn finish(mut self) -> serde_json::Value {
+    pub fn stop(&mut self) {
         self.servers.iter_mut().for_each(|server| assert_eq!(server.stop(), 0));
-        serde_json::from_str(&self.site.ok(&["--config", "s0.yaml", "get", "/", "--json"])).unwrap()
     }
 }
