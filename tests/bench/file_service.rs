@@ -1,6 +1,4 @@
 //! Encrypted visits, many small files, a large one over SFTP, and a long listing.
-//!
-//! `BENCH_DIVISOR=100` makes every file count and size that many times smaller, for a quick try.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -17,12 +15,8 @@ use rustls::{
 use crate::{
     file_servers::{FileServers, PASSWORD, Target, row},
     ftp,
-    measure::{CONNECTIONS, closed_loop, time},
+    measure::{CONNECTIONS, closed_loop, scaled, time},
 };
-
-fn scaled(number: usize) -> usize {
-    number / std::env::var("BENCH_DIVISOR").map_or(1, |divisor| divisor.parse().unwrap())
-}
 
 fn per_second(count: usize, work: impl FnOnce()) -> f64 {
     count as f64 * 1000.0 / time(work)

@@ -47,7 +47,7 @@ pub fn beside_peers() {
     let site = &servers.site;
     row("FTP: connect, log in, fetch 4 KiB, quit", "≥ 6", &servers.ftp, visits);
     let block = Vec::from_iter((0..BLOCK).map(|_| fastrand::u8(..)));
-    row("FTP: upload 1 GiB, in MiB", "≥ 0.9", &servers.ftp, |target| {
+    row("FTP: upload 1 GiB, in MiB", "≥ 1", &servers.ftp, |target| {
         drop(std::fs::remove_file(site.path("root/u0/large")));
         // Neither side should pay for what the other left the disk to do.
         rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();

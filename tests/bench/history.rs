@@ -6,8 +6,8 @@ use rosterd_tests::{Database, Engine, Site, http_call};
 
 use crate::{
     accounts::{self, hash},
+    bulk::cost,
     measure::{median, time},
-    scale::cost,
 };
 
 const USERS: usize = 1_000_000;

@@ -5,6 +5,8 @@ use std::time::Instant;
 use rosterd_tests::MailSystem;
 use serde_json::json;
 
+use crate::measure::report;
+
 const USERS: usize = 2000;
 const SESSIONS: usize = 50;
 
@@ -20,7 +22,7 @@ pub fn after_a_revocation() {
         for session in sessions {
             session.await_end();
         }
-        println!("| {work} | {} ms | | | | under 1 s |", began.elapsed().as_millis());
+        report(work, format!("{} ms", began.elapsed().as_millis()), "under 1 s");
     };
     let command = ["user", "disable", &name(0)];
     time_until_ended("`user disable`, until the IMAP session has ended", vec![name(0)], &command);

@@ -39,7 +39,7 @@ pub fn beside_dovecot() {
     let repeated = |socket| rate(socket, || fastrand::usize(..REGULARS));
     for (work, goal, ours) in [
         ("repeated logins, auth socket", "≥ 25", &server.socket),
-        ("repeated logins through Dovecot", "≥ 5", &through),
+        ("repeated logins through Dovecot", "≥ 10", &through),
     ] {
         compare(work, PEER, goal, Unit::PerSecond, || repeated(ours), || repeated(&theirs));
     }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod apply;
+mod bulk;
 mod chart;
 mod crowd;
 mod distance;
@@ -13,6 +14,7 @@ mod files;
 mod ftp;
 mod history;
 mod kick;
+mod large_store;
 mod logins;
 mod mariadb;
 mod measure;
@@ -25,6 +27,7 @@ mod servers;
 mod smtpd;
 mod soak;
 mod sqlite;
+mod web;
 mod width;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -60,7 +63,9 @@ const OTHERS: &[Section] = &[
     ("slow-database", overload::slow_database),
     ("idle", overload::idle_connections),
     ("soak", soak::with_faults),
+    ("web", web::among_a_million),
     ("scale", scale::by_accounts),
+    ("bulk", bulk::by_accounts),
     ("history", history::among_a_million),
     ("kick", kick::after_a_revocation),
     ("width", width::by_shape),
@@ -79,7 +84,6 @@ fn main() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     rosterd_tests::binary();
-    println!("| Work | rosterd | Peer | Its result | Ratio | Goal |\n|---|--:|---|--:|--:|--:|");
     if wanted.is_empty() {
         PEERS.iter().for_each(|(_, run)| run());
         chart::speeds(&measure::SPEEDS.lock().unwrap());

@@ -93,7 +93,7 @@ pub fn beside_mariadb() {
         resp_rate(&server, Some(USERS), |client, turn| get_home(client, turn * 7919 % USERS))
     };
     let first = || each_once(site.serve("new"));
-    compare("first `GET` of each user", "`SELECT`", "≥ 1", Unit::PerSecond, first, select);
+    compare("first `GET` of each user", "`SELECT`", "≥ 1.5", Unit::PerSecond, first, select);
     let missed = || each_once(site.serve_mounted("small", "cache_size: 1MiB"));
     compare("`GET` that always misses", "`SELECT`", "≥ 1", Unit::PerSecond, missed, select);
     let server = site.serve("a");
@@ -116,7 +116,7 @@ pub fn beside_mariadb() {
     compare(
         "cached `GET` on MariaDB",
         "a server that does no work",
-        "",
+        "≥ 0.9",
         Unit::PerSecond,
         cached,
         idle,

@@ -5,7 +5,7 @@ use std::{
     os::unix::net::UnixListener,
     path::Path,
     process::{Command, Stdio},
-    sync::{Barrier, Mutex},
+    sync::{Barrier, Mutex, Once},
     time::{Duration, Instant},
 };
 
@@ -25,6 +25,11 @@ pub enum Unit {
     Nanoseconds,
 }
 
+/// `BENCH_DIVISOR=100` makes this count or size that many times smaller, for a quick try.
+pub fn scaled(number: usize) -> usize {
+    number / std::env::var("BENCH_DIVISOR").map_or(1, |divisor| divisor.parse().unwrap())
+}
+
 pub fn percentile(mut figures: Vec<f64>, percent: usize) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() * percent / 100]
@@ -34,7 +39,19 @@ pub fn median(figures: Vec<f64>) -> f64 {
     percentile(figures, 50)
 }
 
-/// Runs the two sides in turn, and prints their medians.
+/// The least and the greatest of some figures, with two decimals.
+pub fn range(figures: &[f64]) -> String {
+    let least = figures.iter().copied().fold(f64::INFINITY, f64::min);
+    let greatest = figures.iter().copied().fold(0.0, f64::max);
+    format!("{least:.2} to {greatest:.2}")
+}
+
+/// Prints the head of a table whose columns are all figures, but for the first.
+pub fn print_head(columns: &[&str]) {
+    println!("\n| {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len() - 1));
+}
+
+/// Runs the two sides in turn. It prints their medians, and the range of the ratios of the rounds.
 pub fn compare(
     work: &str,
     peer: &str,
@@ -43,7 +60,9 @@ pub fn compare(
     mut ours: impl FnMut() -> f64,
     mut theirs: impl FnMut() -> f64,
 ) {
-    let (ours, theirs) = (0..ROUNDS).map(|_| (ours(), theirs())).unzip();
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| (ours(), theirs())));
+    let range = range(&Vec::from_iter(rounds.iter().map(|(ours, theirs)| ours / theirs)));
+    let (ours, theirs) = rounds.into_iter().unzip();
     let (ours, theirs) = (median(ours), median(theirs));
     let speed = if matches!(unit, Unit::PerSecond) { ours / theirs } else { theirs / ours };
     SPEEDS.lock().unwrap().push((format!("{work} vs {peer}").replace('`', ""), speed));
@@ -52,8 +71,9 @@ pub fn compare(
         Unit::Nanoseconds => format!("{figure:.0} ns"),
         Unit::Milliseconds => format!("{figure:.2} ms"),
     };
+    print_common_head_once();
     println!(
-        "| {work} | {} | {peer} | {} | {:.2} | {goal} |",
+        "| {work} | {} | {peer} | {} | {:.2} | {range} | {goal} |",
         shown(ours),
         shown(theirs),
         ours / theirs
@@ -62,7 +82,16 @@ pub fn compare(
 
 /// Prints a figure that has no peer.
 pub fn report(work: &str, figure: impl std::fmt::Display, goal: &str) {
-    println!("| {work} | {figure} | | | | {goal} |");
+    print_common_head_once();
+    println!("| {work} | {figure} | | | | | {goal} |");
+}
+
+fn print_common_head_once() {
+    static HEAD: Once = Once::new();
+    HEAD.call_once(|| {
+        println!("\n| Work | rosterd | Peer | Its result | Ratio | Range | Goal |");
+        println!("|---|--:|---|--:|--:|--:|--:|");
+    });
 }
 
 /// The rate at which [`CONNECTIONS`] threads, each with a client from `connect`, do their work so many

@@ -40,7 +40,7 @@ pub fn beside_mysql_map() {
     {
         for (peer, table, goal) in [
             ("Postfix's mysql map", &*mysql, "≥ 2"),
-            ("a socketmap server that does no work", "socketmap:unix:idle.sock:m", "≥ 0.85"),
+            ("a socketmap server that does no work", "socketmap:unix:idle.sock:m", "≥ 0.95"),
         ] {
             compare(
                 work,

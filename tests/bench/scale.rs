@@ -1,85 +1,89 @@
-//! The same work at 100,000, a million and ten million accounts.
-
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
-
-use rosterd_tests::{Database, Engine, Site, binary, run};
+//! A server on ten million accounts, beside one on 100,000.
 
 use crate::{
-    accounts::{self, USERS, get_home, hash},
+    large_store::{LargeStore, OPERATOR, USERS_PER_DOMAIN, domain, name},
     mariadb::resp_rate,
-    measure::{lag, median, time},
+    measure::{median, print_head, scaled, time},
+    web::PAGES,
 };
 
-/// The time and the peak memory of a command.
-pub fn cost(site: &Site, command: &[&str]) -> String {
-    let mut timed = site.program("sh", &["-c", r#"exec time -f '%e %M' "$@" > /dev/null"#, "-"]);
-    let ran = run(timed.arg(binary()).args(["--store", &site.store]).args(command), b"");
-    assert_eq!(ran.status, 0, "{}", ran.err);
-    let (seconds, kib) = ran.err.lines().last().unwrap().split_once(' ').unwrap();
-    format!("{:.1} s, {} MiB", seconds.parse::<f64>().unwrap(), kib.parse::<u64>().unwrap() >> 10)
+/// For how long random lookups run before the memory is read. That fills the cache.
+const SECONDS_OF_LOOKUPS: usize = 20;
+const AT_MOST_TWICE: &str = "ratio ≤ 2";
+
+struct Figure {
+    what: String,
+    value: f64,
+    unit: &'static str,
+    goal: &'static str,
 }
 
-/// The import's cost, and the longest that a write made meanwhile took to show on another server.
-fn import(site: &Site) -> [String; 2] {
-    let (servers, ended) = ([site.serve("a"), site.serve("b")], AtomicBool::new(false));
-    let [mut writer, mut reader] = servers.each_ref().map(|server| server.client());
-    let probe = || {
-        let round = |round: u32| {
-            std::thread::sleep(Duration::from_millis(fastrand::u64(100..300)));
-            lag(&mut writer, &mut reader, "/probes/a", &round.to_string())
-        };
-        (0..).take_while(|_| !ended.load(Relaxed)).map(round).fold(0.0, f64::max)
-    };
-    std::thread::scope(|scope| {
-        let lag = scope.spawn(probe);
-        let cost = cost(site, &["import", "users.jsonl"]);
-        ended.store(true, Relaxed);
-        [cost, format!("{:.0} ms", lag.join().unwrap())]
-    })
+fn milliseconds(what: &str, value: f64, goal: &'static str) -> Figure {
+    Figure { what: what.into(), value, unit: "ms", goal }
 }
 
-/// The time to the first answer, an uncached lookup, and the peak memory under random lookups.
-fn serve(site: &Site, users: usize) -> [String; 3] {
-    let mut server = None;
-    let start = time(|| get_home(&mut server.insert(site.serve("a")).client(), users / 2));
-    let server = server.unwrap();
+fn mebibytes(what: &str, bytes: u64, goal: &'static str) -> Figure {
+    Figure { what: what.into(), value: bytes as f64 / f64::from(1 << 20), unit: "MiB", goal }
+}
+
+/// The median milliseconds of some work, each time for another user.
+fn for_random_users(store: &LargeStore, runs: usize, mut work: impl FnMut(usize)) -> f64 {
+    median((0..runs).map(|_| time(|| work(store.random_user()))).collect())
+}
+
+fn get_full_name(client: &mut rosterd_tests::Client, user: usize) {
+    let path = format!("/users/{}/fullname", name(user));
+    assert_eq!(client.ask(&["GET", &path]), format!("User {user}"));
+}
+
+fn measure(users: usize) -> Vec<Figure> {
+    let store = LargeStore::open(users);
+    store.read_into_page_cache();
+    let ready =
+        for_random_users(&store, 5, |user| get_full_name(&mut store.serve("").client(), user));
+    let mut figures = vec![milliseconds("start, until the first answer", ready, "≤ 1 s")];
+
+    let server = store.serve("");
     let mut client = server.client();
-    let lookups = (0..400).map(|_| time(|| get_home(&mut client, fastrand::usize(..users))));
-    let lookup = median(lookups.collect()) * 1000.0;
-    for _ in 0..if users > USERS { 25 } else { 3 } {
-        resp_rate(&server, None, |client, _| get_home(client, fastrand::usize(..users)));
+    let lookup = for_random_users(&store, 201, |user| get_full_name(&mut client, user));
+    figures.push(milliseconds("an uncached `GET`", lookup, AT_MOST_TWICE));
+    let list = for_random_users(&store, 21, |user| {
+        let listed = store.site.ok(&["user", "list", "--domain", &domain(user / USERS_PER_DOMAIN)]);
+        assert_eq!(listed.lines().count(), USERS_PER_DOMAIN);
+    });
+    figures.push(milliseconds("`user list --domain`", list, AT_MOST_TWICE));
+    let session = store.log_in(OPERATOR);
+    for page in PAGES {
+        let time = median(page.times(&store, &session, users));
+        figures.push(milliseconds(&format!("web: {}", page.title), time, AT_MOST_TWICE));
     }
-    [
-        format!("{start:.0} ms"),
-        format!("{lookup:.0} µs"),
-        format!("{} MiB", server.memory("VmHWM") >> 10),
-    ]
+
+    for _ in 0..SECONDS_OF_LOOKUPS {
+        resp_rate(&server, None, |client, turn| {
+            get_full_name(client, store.random_user());
+            // Unknown names make the server build its filter of all names.
+            if turn % 10 == 0 {
+                assert_eq!(client.ask(&["GET", &format!("/users/x{}", fastrand::u64(..))]), "nil");
+            }
+        });
+    }
+    figures.push(mebibytes("the server's peak memory", server.memory("VmHWM") << 10, "≤ 356 MiB"));
+    figures.push(mebibytes("the store on disk", store.bytes(), ""));
+    figures.push(mebibytes("a plain table on disk", store.bytes_as_plain_table(), ""));
+    figures
 }
 
 pub fn by_accounts() {
-    println!(
-        "\n| Store | Accounts | `import` | Lag meanwhile | Start | Lookup | Server | `export` | `copy` | `sum` | `find` |"
-    );
-    println!("|---|{}", "--:|".repeat(10));
-    for users in [USERS, 10 * USERS, 100 * USERS] {
-        for store in ["SQLite", "MariaDB"] {
-            let options = ["--innodb-buffer-pool-size=6G", "--innodb-log-file-size=1G"];
-            let database = (store == "MariaDB").then(|| Database::new(Engine::MariaDb, &options));
-            let site =
-                database.as_ref().map_or_else(Site::default, |at| Site::on(&at.socket_url()));
-            accounts::write_export(&site, users, hash);
-            let (imported, served) = (import(&site), serve(&site, users));
-            let commands = [
-                &["export"][..],
-                &["copy", &site.store, "sqlite:copy.db"],
-                &["sum", "/users/*/credits/global"],
-                &["find", "/users/*/uid", "5000"],
-            ];
-            let cells = [&imported[..], &served, &commands.map(|command| cost(&site, command))];
-            println!("| {store} | {users} | {} |", cells.concat().join(" | "));
-        }
+    let sizes = [100_000, 10_000_000].map(scaled);
+    let [small, large] = sizes.map(measure);
+    let [few, many] = sizes.map(|users| format!("{users} accounts"));
+    print_head(&["What", &few, &many, "Ratio", "Goal"]);
+    for (small, Figure { what, value, unit, goal }) in small.into_iter().zip(large) {
+        let decimals = if unit == "ms" { 2 } else { 0 };
+        let small = small.value;
+        let ratio = value / small;
+        println!(
+            "| {what} | {small:.decimals$} {unit} | {value:.decimals$} {unit} | {ratio:.2} | {goal} |"
+        );
     }
 }
