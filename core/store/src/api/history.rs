@@ -16,7 +16,9 @@ use super::Store;
 use crate::{feed::Polled, mount::Mount, record::PAGE, reserved};
 
 /// The rows in the first read, and the fewest in any. The rows of an import are large.
-const FEWEST_ROWS: usize = 16;
+const FEWEST_ROWS: usize = 4;
+/// The rows that a watch reads at once.
+const ROWS_PER_WATCH: usize = 16;
 /// The bytes that a read aims at.
 const READ_BYTES: usize = 2 << 20;
 /// A row's time is by its server's clock, and from before its commit. A follower that has missed
@@ -215,7 +217,7 @@ impl<'a> HistoryWatch<'a> {
         }
         let Some(&(mount, _)) = self.waiting.front() else { return Ok(None) };
         let of_mount = self.waiting.iter().take_while(|(other, _)| std::ptr::eq(*other, mount));
-        let keys: Vec<_> = of_mount.take(FEWEST_ROWS).map(|(_, key)| key.clone()).collect();
+        let keys: Vec<_> = of_mount.take(ROWS_PER_WATCH).map(|(_, key)| key.clone()).collect();
         let mut distinct = keys.clone();
         distinct.sort_unstable();
         distinct.dedup();
@@ -267,7 +269,7 @@ impl<'a> HistoryWatch<'a> {
             }
         }
         // Only the polls that are still queued can repeat a row that is older than the margin.
-        if self.polls.is_empty() && self.recent.len() + FEWEST_ROWS >= self.recent.capacity() {
+        if self.polls.is_empty() && self.recent.len() + ROWS_PER_WATCH >= self.recent.capacity() {
             let mut recent = std::mem::take(&mut self.recent);
             recent.retain(|(mount, _), time| *time >= self.earliest_unseen(mount));
             self.recent = recent;
