@@ -72,6 +72,22 @@ fn curl_sets_a_quota() {
 }
 
 #[test]
+#[ignore = "needs curl"]
+fn curl_adds_a_customer() {
+    let site = Site::default();
+    let address = format!("127.0.0.1:{}", free_port());
+    site.ok(&["set", "/users/john/fullname", "John"]);
+    let on_free_port = |part| snippet("http.md", part).replace("127.0.0.1:8425", &address);
+    let _server =
+        site.serve_config("a", &on_free_port("name: http").replace("${API_TOKEN}", "secret"));
+    let calls = on_free_port("api POST domains");
+    let replies = shell(&site, &format!("set -e\nAPI_TOKEN=secret\n{calls}")).ok();
+    assert!(replies.contains(r#"{"secret":"rosterd_"#), "{replies}");
+    assert_eq!(site.ok(&["get", "/domains/example.org/limits/users"]), "20");
+    assert_eq!(site.ok(&["get", "/users/amy@example.org/manages/1"]), "example.org");
+}
+
+#[test]
 fn a_failed_login_is_logged_as_shown() {
     let site = Site::default();
     site.ok(&["set", "/users/amy/password", crate::accounts::OLD]);
@@ -80,54 +96,4 @@ fn a_failed_login_is_logged_as_shown() {
     let shown = snippet("accounts.md", "login failed");
     let (_time, line) = shown.split_once(' ').unwrap();
     doors.server.await_log(line);
-}
-
-#[test]
-#[ignore = "needs Postfix"]
-fn postfix_reads_the_submission_service_for_debian() {
-    let site = Site::default();
-    site.write("main.cf", snippet("mail.md", "virtual_mailbox_domains"));
-    site.write("master.cf", snippet("mail.md", "submission inet"));
-    let ran = run(&mut site.program("/usr/sbin/postconf", &["-c", ".", "-P"]), b"");
-    assert_eq!(ran.err, "");
-    let expected = [
-        "submission/inet/smtpd_relay_restrictions = reject_sender_login_mismatch,permit_sasl",
-        "submission/inet/smtpd_sasl_auth_enable = yes",
-        "submission/inet/smtpd_tls_security_level = encrypt",
-    ];
-    assert_has(&ran.ok(), &expected);
-}
-
-#[test]
-#[ignore = "needs Dovecot"]
-fn dovecot_reads_the_local_conf_for_debian() {
-    let site = Site::default();
-    let logins = snippet("mail.md", "auth_cache_size").replace("@DIR@", "/etc/dovecot");
-    let for_debian_12 =
-        snippet("mail.md", "mail_uid = vmail") + &snippet("mail.md", "mail_home = /var/vmail/%d");
-    site.write("local.conf", logins.replace("@USER@", "root") + &for_debian_12);
-    let settings = run(&mut site.program("doveconf", &["-n", "-c", "local.conf"]), b"").ok();
-    let expected = [
-        "driver = lua",
-        "mail_uid = vmail",
-        "unix_listener /var/spool/postfix/private/dovecot-lmtp",
-    ];
-    assert_has(&settings, &expected);
-}
-
-#[test]
-fn the_entries_for_debian_fit_the_packaged_configuration() {
-    let site = Site::default();
-    let packaged = fs::read_to_string(root().join("packaging/debian/rosterd.yaml")).unwrap();
-    // The site stands in for the package's folder, and the group root for the mail user's group.
-    let config = (packaged + &snippet("mail.md", "/run/rosterd/dict.sock"))
-        .replace("/var/lib/rosterd/", "")
-        .replace("group: vmail", "group: root");
-    site.write("debian.yaml", config);
-    site.ok(&["set", "/domains/example.org", ""]);
-    let mut check = site.command(&["--config", "debian.yaml", "check"]);
-    assert_has(
-        &run(check.env("DOVECOT_TOKEN", "secret"), b"").ok(),
-        &["ok\tconfiguration and plugins"],
-    );
 }

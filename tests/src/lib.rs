@@ -16,6 +16,7 @@ mod process;
 mod proxy;
 mod sftp;
 mod site;
+mod slapd;
 mod web_session;
 
 use std::{
@@ -39,6 +40,7 @@ pub use proxy::Proxy;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use sftp::{SSH_OPTIONS, Sftp};
 pub use site::{Client, Server, Site};
+pub use slapd::Slapd;
 pub use web_session::WebSession;
 
 /// Waits until `condition` gives something. It fails the test after a minute.

@@ -22,7 +22,7 @@ use topology::{Galera, Pair, ThroughOdbc, Topology};
 use transfers::Transfers;
 
 /// How long a client of a [`Workload`] waits before each step.
-const PAUSE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(500);
 
 /// Work beside that of [`History`], which has one client on each server.
 trait Workload: Sync {
