@@ -21,14 +21,17 @@ fn default_domain_completes_a_name_on_every_listener() {
     }
     let post = |path, body| http_call(&doors.socket("http"), &format!("POST /v1/{path}"), "", body);
     assert_has(&post("dovecot/userdb", "amy+tag"), &["ok\nuser=amy@example.org\n"]);
-    assert_eq!(post("password", r#"{"user": "amy", "password": "a", "new": "n"}"#), "204 ");
+    assert_eq!(
+        post("password", r#"{"user": "amy", "password": "a", "new": "new password"}"#),
+        "204 "
+    );
 
     let port = free_port();
     let entry = format!("name: ftp, listen: '127.0.0.1:{port}', root: files");
     site.write("files/amy@example.org/hers.txt", "");
     let _ftp =
         site.serve_config("b", &format!("plugins: [{{{entry}, default_domain: example.org}}]"));
-    let listing = Ftp::login(port, "amy", "n").fetch("NLST").unwrap();
+    let listing = Ftp::login(port, "amy", "new password").fetch("NLST").unwrap();
     assert_eq!(listing, b"hers.txt\r\n");
 }
 

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use Said::{Later, No, Yes};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::{Server, Site, exchange, http_call};
+use crate::{Pages, Server, Site, exchange, free_port, http_call};
 
 /// A server with every plugin that takes a login.
 pub struct Doors {
     pub server: Server,
     site_path: PathBuf,
     name: String,
+    web_port: Option<u16>,
 }
 
 /// How a login ended.
@@ -29,6 +30,18 @@ impl Doors {
 
     /// The same, with `common_keys` in the entry of each plugin.
     pub fn with_keys(site: &Site, name: &str, mount: &str, common_keys: &str) -> Self {
+        Self::start(site, name, mount, common_keys, "")
+    }
+
+    /// With the web pages too, and with `top_level_keys` in its configuration.
+    pub fn with_pages(site: &Site, name: &str, top_level_keys: &str) -> Self {
+        let port = free_port();
+        let more = format!("  - {{name: web, listen: '127.0.0.1:{port}'}}\n{top_level_keys}");
+        Self { web_port: Some(port), ..Self::start(site, name, "", "read_only: false", &more) }
+    }
+
+    /// `more` follows the last entry in the configuration.
+    fn start(site: &Site, name: &str, mount: &str, common_keys: &str, more: &str) -> Self {
         let entry = |plugin: &str, keys: &str| {
             let listen = format!("unix:{name}-{plugin}.sock");
             format!("  - {{name: {plugin}, listen: '{listen}', {common_keys}, {keys}}}\n")
@@ -39,14 +52,20 @@ impl Doors {
             + &entry("http", "token: secret, secrets: true")
             + &entry("pure-ftpd", "root: /srv/ftp, uid: 65534, gid: 65534");
         let config = format!(
-            "mounts: {{/: {{store: '{}', {mount}}}}}\nplugins:\n  - {{name: resp, listen: 'unix:{name}.sock', {common_keys}}}\n{plugins}",
+            "mounts: {{/: {{store: '{}', {mount}}}}}\nplugins:\n  - {{name: resp, listen: 'unix:{name}.sock', {common_keys}}}\n{plugins}{more}",
             site.store
         );
         Self {
             server: site.serve_config(name, &config),
             site_path: site.path(""),
             name: name.into(),
+            web_port: None,
         }
+    }
+
+    /// A new visitor of the web pages.
+    pub fn pages(&self) -> Pages {
+        Pages::at(self.web_port.expect("the server was started with its pages"))
     }
 
     pub fn socket(&self, plugin: &str) -> PathBuf {

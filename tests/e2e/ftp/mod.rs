@@ -7,6 +7,7 @@ mod clients;
 mod commands;
 mod connections;
 mod crashes;
+mod credentials;
 mod credits;
 mod drop_boxes;
 mod files;

@@ -4,6 +4,7 @@
 
 mod policy;
 mod pure_ftpd;
+mod roundcube;
 mod sessions;
 mod sieve;
 mod system;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{HASH, Move, admin, totp, with};
 
 /// The panel has a view whose name ends like that of the table `sender_acl`.
-const DATABASE: &str = r#"
+pub const DATABASE: &str = r#"
 CREATE TABLE mc_domain (domain VARCHAR(99), description TEXT, aliases INT DEFAULT 400,
     mailboxes INT DEFAULT 0, defquota INT DEFAULT 0, maxquota INT DEFAULT 0, quota INT DEFAULT 0,
     backupmx INT DEFAULT 0, relay_all_recipients INT DEFAULT 0, relay_unknown_only INT DEFAULT 0,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{HASH, Move, admin, app_password, with};
 
-const DATABASE: &str = "
+pub const DATABASE: &str = "
 CREATE TABLE domain (name VARCHAR(80), max_users INT, max_aliases INT, max_quota_bytes BIGINT,
     comment TEXT);
 CREATE TABLE alternative (name VARCHAR(80), domain_name VARCHAR(80));

@@ -1,5 +1,6 @@
 //! `import` and `apply` from the databases of other programs.
 
+mod credentials;
 mod follow;
 mod iredmail;
 mod ispmail;
