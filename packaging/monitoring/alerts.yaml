@@ -31,3 +31,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} turns away more than five logins a second"}
+      - alert: RosterdBanTurnsManyAway
+        expr: rate(rosterd_bans_turned_away_total{kind="automatic"}[5m]) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps turning away a banned address; if it is webmail, add it to proxies"}

@@ -18,7 +18,8 @@ fn fetch(port: u16, path: &str) -> String {
 fn status_and_health_follow_the_store() {
     let (site, port) = (Site::default(), free_port());
     site.ok(&["set", "/users/amy/password", crate::accounts::OLD]);
-    let mounts = "mounts: {/: {store: 'sqlite:roster.db', flush_every: 1h}}";
+    // The commit that notes a login would carry the add along.
+    let mounts = "mounts: {/: {store: 'sqlite:roster.db', flush_every: 1h, last_login: false}}";
     let server =
         site.serve_config("a", &format!("metrics: 127.0.0.1:{port}\n{mounts}\nplugins: [{RESP}]"));
     for command in [
