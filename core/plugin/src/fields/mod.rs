@@ -7,6 +7,7 @@ mod attribute;
 mod built_in;
 mod defaults;
 mod field;
+mod file_names;
 mod index;
 mod schema;
 mod values;
@@ -17,6 +18,7 @@ pub use built_in::{
     TOKENS, TOTP,
 };
 pub use field::{Field, LoginRole, Role, Type};
+pub use file_names::{RESERVED_FILE_PREFIX, is_file_name};
 pub use index::Index;
 pub use schema::{Known, Place, Schema};
 pub use values::{Right, parse_date, parse_network, parse_size, parse_thousandths};
