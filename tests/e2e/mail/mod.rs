@@ -5,6 +5,7 @@
 mod guides;
 mod policy;
 mod pure_ftpd;
+mod roundcube;
 mod sessions;
 mod sieve;
 mod system;
