@@ -8,8 +8,7 @@ use rosterd_tests::{
 use crate::{
     accounts::{self, USERS, home, name},
     dovecot::{self, AuthClient, PASSWORD},
-    file_service::scaled,
-    measure::{Unit, closed_loop, compare, time},
+    measure::{Unit, closed_loop, compare, scaled, time},
 };
 
 const BASE: &str = Slapd::BASE;

@@ -18,6 +18,7 @@ mod proxy;
 mod sftp;
 mod site;
 mod slapd;
+mod web_session;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
@@ -29,7 +30,7 @@ pub use build::{binary, built, root};
 pub use database::{Database, Engine};
 pub use doors::{Doors, Said};
 pub use exchange::{exchange, http_call, http_response};
-pub use ftp::Ftp;
+pub use ftp::{Ftp, upload_with_curl};
 pub use mail::MailSystem;
 pub use mail_clients::{Imap, Smtp};
 pub use pages::{Page, Pages, authenticator_code};
@@ -41,6 +42,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 pub use sftp::{SSH_OPTIONS, Sftp};
 pub use site::{Client, Server, Site};
 pub use slapd::Slapd;
+pub use web_session::WebSession;
 
 /// Waits until `condition` gives something. It fails the test after a minute.
 #[track_caller]

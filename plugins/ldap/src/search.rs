@@ -175,6 +175,9 @@ impl<'a> Page<'a> {
                 self.position.after.clear();
             }
             let plan = Plan::new(kind, place, self.search.scope, &test, attributes);
+            if plan.is_empty() {
+                continue;
+            }
             let sources = directory.sources(kind, plan).await?;
             // One entry more than fits shows that another page follows.
             let mut limit = self.room.saturating_add(1).min(BATCH as u64) as usize;
