@@ -8,8 +8,7 @@ use rosterd_tests::{
 use crate::{
     accounts::{self, USERS, home, name},
     dovecot::{self, AuthClient, PASSWORD},
-    file_service::scaled,
-    measure::{Unit, closed_loop, compare, time},
+    measure::{Unit, closed_loop, compare, scaled, time},
 };
 
 const BASE: &str = Slapd::BASE;
@@ -66,10 +65,15 @@ fn searches(port: u16, attribute: &str, users: usize, turns: Option<usize>) -> f
     })
 }
 
-fn binds(port: u16, turns: Option<usize>) -> f64 {
-    closed_loop(turns, || {
+fn bind_as(client: &mut LdapClient, user: usize) {
+    let answer = client.ask(&bind(3, &dn(user), PASSWORD));
+    assert_eq!(answer.code, 0, "{}", answer.message);
+}
+
+fn binds(port: u16) -> f64 {
+    closed_loop(None, || {
         let mut client = LdapClient::connect(port);
-        move |turn| assert_eq!(client.ask(&bind(3, &dn(turn % REGULARS), PASSWORD)).code, 0)
+        move |turn| bind_as(&mut client, turn % REGULARS)
     })
 }
 
@@ -109,14 +113,15 @@ pub fn beside_slapd() {
     // Each side first has every user read once, and every regular bound once.
     for port in [ours, slapd.port] {
         searches(port, "uid", users, Some(users));
-        binds(port, Some(REGULARS));
+        let mut client = LdapClient::connect(port);
+        (0..REGULARS).for_each(|user| bind_as(&mut client, user));
     }
     let beside = |work: &str, goal, rate: &dyn Fn(u16) -> f64| {
         compare(work, PEER, goal, Unit::PerSecond, || rate(ours), || rate(slapd.port));
     };
     beside("LDAP searches by name", "≥ 2", &|port| searches(port, "uid", users, None));
     beside("LDAP searches by mail", "≥ 2", &|port| searches(port, "mail", users, None));
-    beside("repeated LDAP binds, SHA512-CRYPT", "≥ 10", &|port| binds(port, None));
+    beside("repeated LDAP binds, SHA512-CRYPT", "≥ 10", &|port| binds(port));
     beside("entries of a paged LDAP listing", "≥ 1", &|port| listing(port, users));
 
     let _dovecots = [dovecot::on_ldap(&site, ours, BASE), dovecot::on_rosterd(&site, http_port)];

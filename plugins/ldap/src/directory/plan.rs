@@ -70,6 +70,10 @@ impl<'a> Plan<'a> {
         if is_in_scope { Self::for_test(kind, test, attributes) } else { NOTHING }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.size() == 0
+    }
+
     fn size(&self) -> usize {
         match self {
             Self::Everything => usize::MAX,
