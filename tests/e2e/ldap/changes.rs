@@ -7,12 +7,15 @@ use rosterd_tests::{
 
 use super::*;
 
+/// An attribute and a value, whom they find, a command, and whom they find after it.
+type Step<'a> = (&'a str, &'a str, &'a [&'a str], &'a [&'a str], &'a [&'a str]);
+
 fn lookups_follow_changes(store: &str) {
     let site = site_on(store);
     let directory = Directory::serve(&site);
     let mut client = directory.client(READER);
     let cooks = group_dn("cooks");
-    let steps: [(&str, &str, &[&str], &[&str], &[&str]); 8] = [
+    let steps: [Step; 8] = [
         ("mail", "b@example.net", &[], &["set", "/users/bob/email", "b@example.net"], &["bob"]),
         (
             "mail",
@@ -95,6 +98,7 @@ fn an_outage_is_unavailable_and_never_an_empty_result() {
     drop(database);
     std::fs::rename(site.path("roster.db"), site.path("away.db")).unwrap();
     directory.server.await_log("unavailable");
+    // This answer is cached, so it holds until the lease runs out.
     wait_until("the lease has run out", || {
         find(&mut client, &equal("mail", "nobody@example.org"), &[]).code == UNAVAILABLE
     });
