@@ -5,7 +5,7 @@ use std::io::Write as _;
 use clap::Subcommand;
 use rosterd_accounts::names::{self, includes, targets_in};
 use rosterd_host::{Config, Create};
-use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, fields::Index, parse_flag};
+use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, fields::Index, is_set};
 use rosterd_store::Store;
 
 use crate::{
@@ -176,8 +176,7 @@ async fn list(mut listing: Listing<'_>, as_json: bool, out: &mut Out) -> Ended {
                 listing::print_json(&key, alias, out)?;
                 continue;
             }
-            let flag = alias.get(["disabled"]).and_then(Node::value);
-            let is_off = flag.is_some_and(|flag| parse_flag(flag) != Ok(false));
+            let is_off = is_set(alias.get(["disabled"]));
             let note = if is_off { "\t(disabled)" } else { "" };
             writeln!(
                 out,

@@ -77,24 +77,25 @@ impl Settings {
         let address = listener.tcp.ok_or_else(|| Error::invalid("ftp needs a TCP address"))?;
         let listens_on_loopback = address.ip().to_canonical().is_loopback();
         let requires_tls = !self.clear_text && !listens_on_loopback;
-        let tls = match (self.certificate, self.key) {
-            (Some(chain), Some(key)) => {
-                let folder = &listener.folder;
-                let rustls =
-                    rosterd_server_tls::server_config(&folder.join(chain), &folder.join(key))?;
+        let tls = match rosterd_server_tls::files(
+            listener,
+            self.certificate.as_deref(),
+            self.key.as_deref(),
+        )? {
+            Some((chain, key)) => {
+                let rustls = rosterd_server_tls::server_config(&chain, &key)?;
                 let requires_resumption = self.require_tls_resumption.unwrap_or(true);
                 Some(Arc::new(TlsConfig { rustls, requires_resumption }))
             }
-            (None, None) if self.implicit_tls => {
+            None if self.implicit_tls => {
                 return Err(Error::invalid("`implicit_tls` needs `certificate` and `key`"));
             }
-            (None, None) if !requires_tls => None,
-            (None, None) => {
+            None if !requires_tls => None,
+            None => {
                 return Err(Error::invalid(
                     "beyond loopback, ftp needs `certificate` and `key`, or `clear_text: true`",
                 ));
             }
-            _ => return Err(Error::invalid("`certificate` and `key` go together")),
         };
         let config = Config {
             tls,

@@ -7,7 +7,7 @@ use rosterd_history::{Change, Difference, merge, secrets::restore_clear_text};
 use rosterd_plugin::{
     Key, Node, Path,
     fields::{Field, IDENTITY, LoginRole, Place, Schema},
-    json, parse_flag,
+    is_set, json,
 };
 use serde_json::value::RawValue;
 
@@ -284,9 +284,7 @@ fn is_count(place: Place) -> bool {
 pub fn is_suspension(place: Place, node: Option<&Node>) -> bool {
     let (Some(field), Some(node)) = (place.field(), node) else { return false };
     match field.login {
-        Some(LoginRole::Disabled) => {
-            node.value().is_none_or(|value| parse_flag(value) != Ok(false))
-        }
+        Some(LoginRole::Disabled) => is_set(Some(node)),
         Some(LoginRole::Expires) => {
             let date = node.text().and_then(|text| rosterd_check::parse_date(text).ok());
             date.is_none_or(|date| date <= Timestamp::now())

@@ -1,7 +1,7 @@
 //! What a user gets from their groups and from their domain.
 
 use super::{Field, Known, LoginRole, Place, Schema};
-use crate::{Node, parse_flag};
+use crate::{Node, is_set};
 
 impl Schema {
     /// Adds to a user's fields what they get from one of their groups. An earlier group wins, so the
@@ -67,5 +67,5 @@ fn takes_named_fields(place: Place, node: &Node) -> bool {
 /// Whether this is a `disabled` that refuses logins, as it does unless it is a false flag.
 fn suspends(place: Place, node: &Node) -> bool {
     let is_disabled = place.field().is_some_and(|field| field.login == Some(LoginRole::Disabled));
-    is_disabled && !matches!(node.value().map(parse_flag), Some(Ok(false)))
+    is_disabled && is_set(Some(node))
 }
