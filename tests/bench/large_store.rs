@@ -18,7 +18,7 @@ pub const USERS_PER_DOMAIN: usize = 100;
 pub const OPERATOR: &str = "operator";
 /// The admin of the domain number 0.
 pub const DOMAIN_ADMIN: &str = "admin";
-const PASSWORD: &str = "secret";
+pub const PASSWORD: &str = "secret";
 
 pub fn domain(number: usize) -> String {
     format!("d{number:06}.example")

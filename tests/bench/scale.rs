@@ -1,7 +1,12 @@
 //! A server on ten million accounts, beside one on 100,000.
 
+use rosterd_tests::{
+    Client, free_port,
+    ldap_client::{LdapClient, equal, search},
+};
+
 use crate::{
-    large_store::{LargeStore, OPERATOR, USERS_PER_DOMAIN, domain, name},
+    large_store::{LargeStore, OPERATOR, PASSWORD, USERS_PER_DOMAIN, domain, name},
     mariadb::resp_rate,
     measure::{median, print_head, scaled, time},
     web::PAGES,
@@ -9,6 +14,7 @@ use crate::{
 
 /// For how long random lookups run before the memory is read. That fills the cache.
 const SECONDS_OF_LOOKUPS: usize = 20;
+const BASE: &str = "dc=example,dc=org";
 const AT_MOST_TWICE: &str = "ratio ≤ 2";
 
 struct Figure {
@@ -31,7 +37,7 @@ fn for_random_users(store: &LargeStore, runs: usize, mut work: impl FnMut(usize)
     median((0..runs).map(|_| time(|| work(store.random_user()))).collect())
 }
 
-fn get_full_name(client: &mut rosterd_tests::Client, user: usize) {
+fn get_full_name(client: &mut Client, user: usize) {
     let path = format!("/users/{}/fullname", name(user));
     assert_eq!(client.ask(&["GET", &path]), format!("User {user}"));
 }
@@ -43,7 +49,10 @@ fn measure(users: usize) -> Vec<Figure> {
         for_random_users(&store, 5, |user| get_full_name(&mut store.serve("").client(), user));
     let mut figures = vec![milliseconds("start, until the first answer", ready, "≤ 1 s")];
 
-    let server = store.serve("");
+    let port = free_port();
+    let server = store.serve(&format!(
+        "{{name: ldap, listen: '127.0.0.1:{port}', base: '{BASE}', readers: [{OPERATOR}]}}"
+    ));
     let mut client = server.client();
     let lookup = for_random_users(&store, 201, |user| get_full_name(&mut client, user));
     figures.push(milliseconds("an uncached `GET`", lookup, AT_MOST_TWICE));
@@ -52,6 +61,18 @@ fn measure(users: usize) -> Vec<Figure> {
         assert_eq!(listed.lines().count(), USERS_PER_DOMAIN);
     });
     figures.push(milliseconds("`user list --domain`", list, AT_MOST_TWICE));
+    let mut reader = LdapClient::bound(port, &format!("uid={OPERATOR},ou=users,{BASE}"), PASSWORD);
+    for attribute in ["uid", "mail"] {
+        let time = for_random_users(&store, 101, |user| {
+            let answer = reader.ask(&search(BASE, &equal(attribute, &name(user)), &[], 0));
+            assert_eq!((answer.code, answer.entries.len()), (0, 1));
+        });
+        figures.push(milliseconds(
+            &format!("an LDAP search by `{attribute}`"),
+            time,
+            AT_MOST_TWICE,
+        ));
+    }
     let session = store.log_in(OPERATOR);
     for page in PAGES {
         let time = median(page.times(&store, &session, users));
