@@ -68,6 +68,10 @@ pub async fn warnings_about(store: &Store, key: &Key) -> Result<Vec<String>> {
             "there is no domain {domain}, so it gets no mail: `rosterd domain add` makes it"
         ));
     }
+    if name.contains('@') && (name.starts_with('.') || name.contains("..") || name.contains(".@")) {
+        warnings
+            .push(format!("many mail programs refuse an address with a dot where {name} has one"));
+    }
     let is_ascii = name.rsplit_once('@').is_none_or(|(local_part, _)| local_part.is_ascii());
     if key.collection() == USERS && !is_ascii {
         warnings.push(format!(

@@ -143,6 +143,10 @@ impl<'a> Call<'a> {
     }
 
     pub fn require_writing(&self) -> Answer<()> {
+        if self.access.read_only && !self.admin.access.read_only {
+            let reason = "an app password changes nothing: use the main password, or the web pages";
+            return Err(Error::denied(reason).into());
+        }
         Ok(self.access.allow_writing()?)
     }
 

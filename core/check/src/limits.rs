@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use bytesize::ByteSize;
 use rosterd_plugin::{
     Error, Key, Node, Path, Result, ascii_spelling, domain_of,
     fields::{Schema, parse_size},
@@ -128,8 +129,9 @@ impl Allocation {
         }
         if is_over(self.bytes, before.bytes, limit) {
             return Some(format!(
-                "limits/bytes is {limit}, too few for quotas that add up to {}",
-                self.bytes
+                "limits/bytes is {}, too few for quotas that add up to {}",
+                ByteSize(limit).display().iec(),
+                ByteSize(self.bytes.try_into().unwrap_or(u64::MAX)).display().iec()
             ));
         }
         None

@@ -141,6 +141,11 @@ async function onClick(event) {
 }
 
 prepare(document);
+// To reload a page that shows a new secret would send its form again, and so replace that secret.
+const done = document.querySelector(".secret ~ a.primary, .secret ~ .row a.primary");
+if (done instanceof HTMLAnchorElement) {
+  history.replaceState(null, "", done.href);
+}
 document.addEventListener("click", onClick);
 addEventListener("beforeunload", () => {
   isLeaving = true;

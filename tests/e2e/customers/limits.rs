@@ -146,3 +146,22 @@ fn of_the_writes_that_share_a_commit_only_those_over_the_limit_fail() {
     assert_eq!(refused, [7, 9]);
     assert_eq!(ok(&site, "user list").lines().count(), 9);
 }
+
+#[test]
+fn the_dry_run_of_an_import_says_which_domain_has_no_room() {
+    let site = Site::default();
+    site.store_unchecked(
+        "/domains",
+        r#"{"example.org": {"limits": {"users": 1}}, "example.net": {}}"#,
+    );
+    site.write(
+        "passwd",
+        "a@example.org:{PLAIN}x\nb@example.org:{PLAIN}x\nc@example.net:{PLAIN}x\n",
+    );
+    let ran = site.run(&["import", "--format", "dovecot", "--dry-run", "passwd"]);
+    assert_has(
+        &ran.err,
+        &["over a limit of /domains/example.org: limits/users is 1, too few for 2"],
+    );
+    assert!(!ran.err.contains("example.net"), "{}", ran.err);
+}

@@ -218,3 +218,20 @@ fn a_new_user_without_a_password_gets_a_link_even_if_there_is_a_warning() {
     let page = hosting.log_in(OPERATOR).fill("/new/users", "new", &[("name", "cat@example.com")]);
     assert_has(&page.body, &["There is no domain example.com", "/invitation/"]);
 }
+
+#[test]
+fn likely_slips_are_refused_or_completed() {
+    let hosting = Hosting::start();
+    let mut admin = hosting.log_in(ADMIN);
+    let dates = [("vacation/from", "2031-01-10"), ("vacation/until", "2031-01-05")];
+    assert_eq!(
+        problem(&admin.fill("/users/amy@example.org/mail", "fields", &dates)).0,
+        "vacation/until"
+    );
+    assert_has(&problem(&admin.fill(AMYS_PAGE, "fields", &[("quota/bytes", "500")])).1, &["500M"]);
+    assert_eq!(admin.fill(AMYS_PAGE, "fields", &[("quota/bytes", "500B")]).status, 303);
+    assert_has(&admin.fill(AMYS_PAGE, "fields", &[("quota/bytes", "1T")]).body, &["is 100.0 GiB"]);
+    let renamed = admin.fill(AMYS_PAGE, "rename", &[("to", "amelia")]);
+    assert_eq!(renamed.header("location"), "/users/amelia@example.org");
+    assert_has(&admin.get("/history?path=Amelia@example.org").body, &["/users/amelia@example.org"]);
+}

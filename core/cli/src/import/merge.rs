@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use rosterd_check::limits::Allocation;
 use rosterd_import::{Plan, Record, Role};
-use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, json};
+use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, domain_of, json};
 use rosterd_store::Store;
 
 use super::{Options, report::Report, spool::Spool};
@@ -25,6 +26,8 @@ struct Merge<'a> {
     store: &'a Store,
     /// Whether a dry run has found that it cannot read the store, which may not exist yet.
     store_is_unreadable: bool,
+    /// The users and aliases that a dry run would add, by domain.
+    additions: BTreeMap<String, Allocation>,
 }
 
 pub async fn run(
@@ -33,7 +36,8 @@ pub async fn run(
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
-    let mut merge = Merge { options, store, store_is_unreadable: false };
+    let mut merge =
+        Merge { options, store, store_is_unreadable: false, additions: BTreeMap::new() };
     let mut batches = BTreeMap::<String, Batch>::new();
     for spooled in spool.into_parsed_records()? {
         let (mut record, notes) = spooled?;
@@ -54,7 +58,7 @@ pub async fn run(
     for batch in batches.into_values() {
         merge.commit(batch, report).await?;
     }
-    Ok(())
+    merge.warn_of_full_domains(report).await
 }
 
 impl Merge<'_> {
@@ -73,11 +77,48 @@ impl Merge<'_> {
             if self.options.dry_run || matches!(self.store.write(write).await?, Outcome::Done(_)) {
                 for ((record, notes), plan) in batch.records.iter().zip(&plans) {
                     report.record(record, plan, notes);
+                    if self.options.dry_run && matches!(plan, Plan::Create(_)) {
+                        self.count_addition(&record.key);
+                    }
                 }
                 return Ok(());
             }
         }
         Err(Error::unavailable("others keep creating or deleting the same records"))
+    }
+
+    fn count_addition(&mut self, key: &Key) {
+        let Some(domain) = domain_of(key.name()) else { return };
+        let added = self.additions.entry(domain.into()).or_default();
+        added.users += u64::from(key.collection() == "users");
+        added.aliases += u64::from(key.collection() == "aliases");
+    }
+
+    /// Tells a dry run of each domain that has no room for the users or aliases that it would get.
+    async fn warn_of_full_domains(&self, report: &Report) -> Result<()> {
+        if self.store_is_unreadable || !self.store.is_mounted("domains") {
+            return Ok(());
+        }
+        for (name, added) in &self.additions {
+            let domain = self.store.stored_key(Key::new("domains", name)?).await?;
+            let record = self.store.get(&domain.path()).await?.found();
+            let Some(record) = record.filter(|record| record.get(["limits"]).is_some()) else {
+                continue;
+            };
+            let (limits, before) = self.store.allocation(&domain, &record).await?;
+            let after = Allocation {
+                users: before.users + added.users,
+                aliases: before.aliases + added.aliases,
+                ..before
+            };
+            if let Some(excess) = after.excess(before, limits) {
+                report.audience.warn(
+                    &report.bar,
+                    format_args!("this would go over a limit of {domain}: {excess}"),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Those of the batch's records that the store holds.

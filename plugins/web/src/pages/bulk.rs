@@ -76,7 +76,7 @@ fn ask_before_deleting(
     }
     let effect = match collection {
         Collection::Users => {
-            "They can no longer log in, and are taken out of every alias. Their mail and files stay on disk."
+            "They can no longer log in, and are taken out of every alias. An alias that led only to them is deleted too. Their mail and files stay on disk."
         }
         Collection::Aliases => "Its mail is no longer passed on.",
         Collection::Domains => {

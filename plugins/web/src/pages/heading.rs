@@ -51,6 +51,11 @@ pub fn badges(fields: &Node) -> Vec<Badge> {
     badges
 }
 
+/// Whether the visitor can disable and enable a record. Only then can they rename or delete it.
+pub fn can_suspend(record: &Record) -> bool {
+    record.form.iter().any(|known| known.field.name == DISABLED && known.is_editable)
+}
+
 /// A page about a record, with nothing below its heading yet.
 pub fn page(visit: &Visit, collection: Collection, record: &Record) -> Page {
     let name = &record.name;
@@ -60,9 +65,7 @@ pub fn page(visit: &Visit, collection: Collection, record: &Record) -> Page {
         page = page.below(parent(visit, collection, name));
     }
     let is_own = collection == Collection::Users && name == visit.user();
-    let can_suspend =
-        record.form.iter().any(|known| known.field.name == DISABLED && known.is_editable);
-    if can_suspend && !is_own {
+    if can_suspend(record) && !is_own {
         let button = |action, label| {
             let button = visit.button(&format!("/{}", collection.name()), label);
             button.hidden("action", action).hidden("name", name).hidden("back", &url)

@@ -73,7 +73,8 @@ impl Entries {
     pub fn new(visit: &Visit, entries: Vec<Entry>) -> Self {
         let show = |entry: Entry| ShownEntry {
             time: Time::of_unix(entry.time),
-            undo: undo_button(visit, &entry.id),
+            undo: undo_button(visit, &entry.id)
+                .shown_if(visit.can_write() && !entry.changes.iter().all(is_to_credential)),
             actor: entry.actor,
             is_undo: entry.undoes.is_some(),
             lines: entry.changes.into_iter().map(Line::of).collect(),
@@ -81,6 +82,11 @@ impl Entries {
         };
         Self(entries.into_iter().map(show).collect())
     }
+}
+
+/// The pages cannot undo such a change. The history shows a credential only as its mask.
+fn is_to_credential(change: &Change) -> bool {
+    change.old.iter().chain(&change.new).all(|side| side.text() == Some("***"))
 }
 
 pub fn undo_button(visit: &Visit, id: &str) -> Button {
@@ -93,10 +99,14 @@ pub async fn show(visit: Extension<Visit>, Query(scope): Query<Scope>) -> Reply 
         let text = "This store keeps no history. A store that is a file has its changes in the server's log.";
         return Ok(visit.show(page.with(Card::untitled().with(Paragraph(text.into())))));
     }
-    let path = scope.path.trim();
+    let path = &match scope.path.trim() {
+        // A name stands for the records of that name in any collection.
+        name if !name.is_empty() && !name.starts_with('/') => format!("/*/{}", name.to_lowercase()),
+        path => path.to_owned(),
+    };
     let search = PathSearch {
         action: "/history",
-        label: "Only at this path, such as /users/amy@example.org",
+        label: "Only this name or path, such as amy@example.org",
         path,
     };
     let url = |after: &str| url_with("/history", &[("path", path), ("after", after)]);

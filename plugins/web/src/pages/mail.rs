@@ -10,7 +10,7 @@ use rosterd_plugin::{
         Failure, FailureKind,
         records::{Create, Delete, Edit, FieldChange, Record, Written},
     },
-    fields::Index,
+    fields::{Index, parse_date},
     is_set,
 };
 
@@ -77,12 +77,28 @@ pub async fn save_vacation(
     form: Extension<Submitted>,
 ) -> Reply {
     let user = heading::read(&visit, Collection::Users, &name).await?;
-    match record_form::save(&visit, Collection::Users, &user, &form).await {
+    match write_vacation(&visit, &user, &form).await {
         Ok(written) => Ok(visit.redirect_after(&user_url(&user.name, "mail"), "Saved.", written)),
         Err(failure) => {
             page(&visit, &user, Some(&Refusal::new(record_form::ID, &form, failure))).await
         }
     }
+}
+
+async fn write_vacation(
+    visit: &Visit,
+    user: &Record,
+    form: &Submitted,
+) -> Result<Written, Failure> {
+    let [from, until] =
+        ["vacation/from", "vacation/until"].map(|field| parse_date(&form.text(field)));
+    if let (Ok(from), Ok(until)) = (from, until)
+        && until < from
+    {
+        return Err(Failure::new(FailureKind::Invalid, "this is before the first day")
+            .in_field("vacation/until"));
+    }
+    record_form::save(visit, Collection::Users, user, form).await
 }
 
 pub async fn save_forward(

@@ -163,7 +163,7 @@ async fn write(
     let known = visit.call(&Describe { collection: collection.name().into() }).await?;
     let mut fields = Node::EMPTY;
     for item in items(collection, &known) {
-        if let Some(content) = item.parse(&form.text(item.path()))? {
+        if let Some(content) = item.parse_new(&form.text(item.path()))? {
             set(&mut fields, item.path(), content);
         }
     }

@@ -8,6 +8,7 @@ use rosterd_plugin::admin::{
     Failure,
     records::{DomainUsage, Record, Rename, Search, Share},
 };
+use rosterd_plugin::{domain_of, is_set};
 
 use super::{heading, list};
 use crate::{
@@ -56,7 +57,11 @@ pub async fn rename(
     Path(name): Path<String>,
     form: Extension<Submitted>,
 ) -> Reply {
-    let request = Rename { name, to: form.optional("to").unwrap_or_default() };
+    let mut to = form.optional("to").unwrap_or_default();
+    if let Some(domain) = domain_of(&name).filter(|_| !to.contains('@')) {
+        to = format!("{to}@{domain}");
+    }
+    let request = Rename { name, to };
     match visit.call(&request).await {
         Ok(written) => {
             let what = format!("Renamed {} to {}.", request.name, request.to);
@@ -95,7 +100,7 @@ async fn page(
         page = page.with(Card::new("Settings").with(form));
     }
     if collection == Collection::Users
-        && visit.is_admin()
+        && heading::can_suspend(record)
         && visit.can_write()
         && name != visit.user()
     {
@@ -130,6 +135,9 @@ fn user_summary(user: &Record) -> Card {
     facts.add("Last login", Cell::time_or(time_at(fields, "last_login"), "never"));
     if !user.disabled_by.is_empty() {
         facts.add("Disabled by", Cell::text(user.disabled_by.join(", ")));
+    }
+    if is_set(user.fields.get(["disabled"])) && !heading::can_suspend(user) {
+        facts.add("Disabled by", Cell::text("the operator, who alone can lift that"));
     }
     Card::new("Usage").with(facts)
 }

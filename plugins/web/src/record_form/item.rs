@@ -14,6 +14,8 @@ use crate::view::{Control, Input, brief, capitalized, sentence, size};
 
 /// These are changed by buttons, or by rosterd alone. The tree's page has them.
 const NOT_IN_FORMS: [&str; 4] = ["disabled", ADMIN_MAY_ENABLE, IDENTITY, "entry_uuid"];
+/// A smaller size with no unit was most likely meant as megabytes.
+const SMALLEST_BARE_SIZE: u64 = 100_000;
 /// Texts that are likely to have several lines.
 const LONG_TEXTS: [&str; 1] = ["vacation/text"];
 
@@ -70,8 +72,19 @@ impl<'a> Item<'a> {
         self.parse(typed) != self.parse(&shown)
     }
 
+    /// As [`Item::parse`], for a text that is about to be stored.
+    pub fn parse_new(&self, text: &str) -> Result<Option<Node>, Failure> {
+        if let (Type::Size, Ok(number @ 1..SMALLEST_BARE_SIZE)) =
+            (self.field.kind, text.trim().parse())
+        {
+            let reason = format!("give a unit, such as {number}M; for bytes, write {number}B");
+            return Err(Failure::new(FailureKind::Invalid, reason).in_field(self.path()));
+        }
+        self.parse(text)
+    }
+
     /// The content that a text stands for; none if the text is blank.
-    pub fn parse(&self, text: &str) -> Result<Option<Node>, Failure> {
+    fn parse(&self, text: &str) -> Result<Option<Node>, Failure> {
         let text = text.trim();
         if text.is_empty() {
             return Ok(None);

@@ -124,7 +124,7 @@ pub async fn save(
         let old = old_value(submitted, field)?;
         let typed = submitted.text(field);
         if submitted.has(&old_value_name(field)) && item.is_changed(old.as_ref(), &typed) {
-            changes.push(FieldChange { field: field.into(), old, new: item.parse(&typed)? });
+            changes.push(FieldChange { field: field.into(), old, new: item.parse_new(&typed)? });
         }
     }
     visit
