@@ -184,7 +184,7 @@ fn of_racing_conditional_writes_one_wins() {
     let response = http_response(&server.socket, "GET /v1/tree/users/amy", "", "");
     let header = format!(
         "If-Match: {}\r\n",
-        response.lines().find_map(|line| line.strip_prefix("Etag: ")).unwrap()
+        response.lines().find_map(|line| line.strip_prefix("ETag: ")).unwrap()
     );
     let put = |n: u32| {
         http_call(&server.socket, "PUT /v1/tree/users/amy", &header, &format!(r#"{{"n": "w{n}"}}"#))

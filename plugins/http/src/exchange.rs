@@ -18,7 +18,10 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use http::{header::CONNECTION, request::Parts};
+use http::{
+    header::{CONNECTION, ETAG},
+    request::Parts,
+};
 use hyper::{
     body::{Body, Incoming},
     rt::{Read, ReadBufCursor, Write},
@@ -72,6 +75,14 @@ fn through_empty_line(input: &[u8]) -> Option<usize> {
         line_start = line_feed + 1;
     }
     None
+}
+
+/// hyper writes `Etag`, and shell scripts look for the `ETag` of the standard and the manual.
+fn spell_etag(response: &mut [u8]) {
+    const USUAL: &[u8] = b"\r\nETag:";
+    if let Some(position) = memchr::memmem::find(response, b"\r\nEtag:") {
+        response[position..][..USUAL.len()].copy_from_slice(USUAL);
+    }
 }
 
 fn too_large() -> Response {
@@ -156,8 +167,14 @@ impl Exchange {
 
     /// Writes the response to a request that has been read whole.
     pub fn respond(mut self, response: Response, out: &mut Vec<u8>) -> Flow {
-        self.pipe.0.lock().response = Some(response.into());
+        let response = http::Response::from(response);
+        let has_etag = response.headers().contains_key(ETAG);
+        let start = out.len();
+        self.pipe.0.lock().response = Some(response);
         self.run_hyper(out);
+        if has_etag {
+            spell_etag(&mut out[start..]);
+        }
         if self.is_closed { Flow::Close } else { Flow::Continue }
     }
 

@@ -181,7 +181,9 @@ mod tests {
     use super::*;
 
     /// The requests that have no route, each with the reason.
-    const NOT_OFFERED: [(&str, &str); 7] = [
+    const NOT_OFFERED: [(&str, &str); 9] = [
+        ("check-credential", "it tells LDAP whether a bind still holds"),
+        ("record-readers", "it is the ldap plugin's word about its own readers"),
         ("note-proxy", "it is a plugin's word about its own clients"),
         ("give-code", "it finishes a login to the web pages"),
         ("bind", "its proof belongs to one connection of a protocol such as LDAP"),
