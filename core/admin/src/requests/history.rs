@@ -7,6 +7,7 @@ use rosterd_plugin::{
     Path, Pattern, Result,
     admin::history::{Change, Entry, History, HistoryPage},
     fields::Schema,
+    may_be_international,
 };
 
 use super::{Answered, page_size};
@@ -18,9 +19,9 @@ const CHANGES_PER_ENTRY: usize = 20;
 /// other pages, and a later one was asked for.
 const FIRST_PAGE_TIME: Duration = Duration::from_millis(25);
 const LATER_PAGE_TIME: Duration = Duration::from_secs(1);
-/// A first page searches this many rows however long that takes. With a distant database, its time
+/// A first page searches this many bytes however long that takes. With a distant database, its time
 /// would otherwise be over before the first row had come.
-const MIN_ROWS: usize = 100;
+const MIN_BYTES: usize = 64 << 10;
 
 /// A page while its rows are read.
 struct Reading<'a> {
@@ -39,6 +40,7 @@ impl Answered for History {
             reach.open(&key).await?;
         }
         let newest: Option<Id> = self.after.as_deref().map(str::parse).transpose()?;
+        let part_of_name = part_of_name(&pattern);
         let limit = page_size(self.limit);
         let schema = call.schema();
         let filter = call.reach.as_ref().map(HistoryFilter::new);
@@ -52,7 +54,7 @@ impl Answered for History {
         }
         let mut began = Instant::now();
         let mut previous_id = None;
-        let mut searched_rows = 0;
+        let mut searched_bytes = 0;
         while let Some(row) = rows.next_row().await? {
             let id = row::first_id(row.key.name())?;
             let is_within_entry = previous_id.replace(id) == Some(id);
@@ -60,16 +62,16 @@ impl Answered for History {
                 began = Instant::now();
             }
             let must_end = match newest {
-                None => searched_rows >= MIN_ROWS && began.elapsed() > FIRST_PAGE_TIME,
+                None => searched_bytes >= MIN_BYTES && began.elapsed() > FIRST_PAGE_TIME,
                 Some(_) => began.elapsed() > LATER_PAGE_TIME && !is_within_entry,
             };
             if must_end || (reading.entries.len() >= limit && !is_within_entry) {
                 return Ok(reading.end_before(id));
             }
-            searched_rows += 1;
+            searched_bytes += row.json.len();
             let may_concern = match &reading.filter {
                 Some(filter) => filter.may_concern(&row),
-                None => row::may_mention(&row, &scope),
+                None => row::may_mention(&row, &scope) && row.json.contains(&part_of_name),
             };
             if may_concern {
                 // Pages end between rows, and a row's later entries have newer ids than its name.
@@ -87,6 +89,19 @@ impl Answered for History {
         }
         Ok(HistoryPage { entries: reading.entries, next: None })
     }
+}
+
+/// A text that a row must have to match a pattern such as `/*/amy@example.org`; empty if none is known.
+/// It is the start of the record's name, or else of its domain, as far as that has only one spelling.
+fn part_of_name(pattern: &Pattern) -> String {
+    let name = pattern.as_str().split('/').nth(2).unwrap_or_default();
+    let name = name.strip_prefix("*@").unwrap_or(name);
+    if may_be_international(name) {
+        return String::new();
+    }
+    let is_plain =
+        |character: &char| character.is_ascii_lowercase() || "0123456789@.-_+".contains(*character);
+    name.chars().take_while(is_plain).collect()
 }
 
 impl Reading<'_> {
