@@ -189,7 +189,9 @@ impl Answered for Edit {
             if let (ALIASES, TO, Some(targets)) = (key.collection(), &*change.field, &change.new) {
                 call.refuse_useless_targets(&key, targets).await?;
             }
-            if takes_access_away(&change, &call.service) {
+            // Only an operator can change their own services, or manages everything.
+            let can_lock_out = call.reach.is_none() || change.field == DISABLED;
+            if can_lock_out && takes_access_away(&change, &call.service) {
                 let checked = call.refuse_locking_self_out(std::slice::from_ref(&key));
                 checked.map_err(|failure| failure.in_field(&change.field))?;
             }
