@@ -42,6 +42,10 @@ fn before_its_login_a_connection_costs_no_thread_one_descriptor_and_under_50_kib
     wait_until("the hash is upgraded", || {
         !pair.site.ok(&["get", "/users/amy/password"]).contains("PLAIN")
     });
+    // So do the threads that note it.
+    wait_until("the login is noted", || {
+        pair.site.run(&["get", "/users/amy/last_login"]).status == 0
+    });
     let threads = ftp_threads(server);
     let descriptors = count(server, "fd");
 
