@@ -7,10 +7,10 @@
 use std::{net::IpAddr, time::Instant};
 
 use ipnet::IpNet;
-use rosterd_plugin::{Key, Result, admin::logins::RecentLogin, fields::IDENTITY};
+use rosterd_plugin::{Key, Result, admin::logins::RecentLogin};
 use rosterd_store::Freshness;
 
-use crate::{Accounts, bans::BanCount, fingerprint::Fingerprint, memory, owners};
+use crate::{Accounts, bans::BanCount, fingerprint::Fingerprint, memory};
 
 impl Accounts {
     /// Names the networks through which many people log in, such as a webmail server's.
@@ -30,9 +30,7 @@ impl Accounts {
 
     /// Where a user has logged in from lately, newest first.
     pub async fn recent_logins(&self, user: &Key) -> Result<Vec<RecentLogin>> {
-        let fields = self.store.fields(user, &[IDENTITY], Freshness::Best).await?.found();
-        let fields = fields.unwrap_or_default();
-        self.recent_logins.of(owners::identity(user, &fields), Freshness::Best).await
+        self.recent_logins.of(&self.read_identity(user).await?, Freshness::Best).await
     }
 
     /// Tells a login from an automatically banned address to try later, unless its user is familiar there.

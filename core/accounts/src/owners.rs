@@ -26,6 +26,12 @@ pub fn identity<'a>(user: &'a Key, fields: &'a Node) -> &'a str {
 }
 
 impl Accounts {
+    /// Reads a user's identity. One who does not exist has their name.
+    pub(crate) async fn read_identity(&self, user: &Key) -> Result<String> {
+        let fields = self.store.fields(user, &[IDENTITY], Freshness::Best).await?.found();
+        Ok(identity(user, &fields.unwrap_or_default()).to_owned())
+    }
+
     /// The user whose identity stands in `secret`, and what `find` finds in their `fields`.
     pub(crate) async fn find_owner<T>(
         &self,

@@ -10,7 +10,7 @@
 use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo, fields::IDENTITY};
+use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo};
 use rosterd_store::{Expiring, Freshness, Kept, Update};
 use serde::{Deserialize, Serialize};
 
@@ -212,10 +212,7 @@ impl Accounts {
     /// Deletes the sessions of a user who has just been disabled. They are refused anyway, but would hold
     /// again once the user is enabled.
     pub async fn delete_sessions_of_disabled(&self, user: &Key) {
-        let delete = async {
-            let fields = self.store.fields(user, &[IDENTITY], Freshness::Best).await?.found();
-            self.delete_sessions(owners::identity(user, &fields.unwrap_or_default()), None).await
-        };
+        let delete = async { self.delete_sessions(&self.read_identity(user).await?, None).await };
         if let Err(error) = delete.await {
             log::warn!(
                 "{} is disabled, but their sessions could not be deleted: {error}",

@@ -12,6 +12,7 @@ use rosterd_plugin::{Error, Login, Result, export::convert, json};
 
 use super::{
     context::{Context, ContextCell},
+    records::copy_texts,
     reply::{lookup_reply, reply_future, text_reply, yes_or_no_reply},
     user_names::with_default_domain,
 };
@@ -111,8 +112,7 @@ unsafe extern "C" fn profile(host: Handle, user: Bytes, fields: Slice<Bytes>) ->
     // the bytes of `user` valid until this call returns.
     let (context, user) = unsafe { (ContextCell::from_handle(host), user.read().to_vec()) };
     // SAFETY: the plugin keeps `fields` and the bytes of each valid until this call returns.
-    let fields: Vec<String> =
-        unsafe { fields.read().iter().map(|field| field.read_text().into_owned()).collect() };
+    let fields = unsafe { copy_texts(fields) };
     reply_future(async move {
         let context = context.get()?;
         let fields = Vec::from_iter(fields.iter().map(String::as_str));

@@ -20,7 +20,7 @@ const READS_AT_ONCE: usize = 64;
 
 /// # Safety
 /// `texts`, and the bytes of each, must be valid.
-unsafe fn copy_texts(texts: Slice<Bytes>) -> Vec<String> {
+pub(super) unsafe fn copy_texts(texts: Slice<Bytes>) -> Vec<String> {
     // SAFETY: the caller promises it.
     unsafe { texts.read().iter().map(|text| text.read_text().into_owned()).collect() }
 }
