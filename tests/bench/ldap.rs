@@ -7,7 +7,7 @@ use rosterd_tests::{
 
 use crate::{
     accounts::{self, USERS, home, name},
-    dovecot::{self, AuthClient, PASSWORD},
+    dovecot::PASSWORD,
     measure::{Unit, closed_loop, compare, scaled, time},
 };
 
@@ -102,10 +102,8 @@ pub fn beside_slapd() {
         (0..users).filter_map(|user| Some((alias(user)?, serde_json::json!({"to": [name(user)]}))));
     site.store_unchecked("/aliases", &serde_json::Value::from_iter(aliases).to_string());
     let ours = free_port();
-    let http_port = free_port();
     let plugins = format!(
-        "{{name: ldap, listen: '127.0.0.1:{ours}', base: '{BASE}', readers: ['{}']}}, \
-         {{name: http, listen: '127.0.0.1:{http_port}', token: change-me}}",
+        "{{name: ldap, listen: '127.0.0.1:{ours}', base: '{BASE}', readers: ['{}']}}",
         name(0)
     );
     let _server = accounts::serve(&site, &plugins);
@@ -123,21 +121,4 @@ pub fn beside_slapd() {
     beside("LDAP searches by mail", "≥ 2", &|port| searches(port, "mail", users, None));
     beside("repeated LDAP binds, SHA512-CRYPT", "≥ 10", &|port| binds(port));
     beside("entries of a paged LDAP listing", "≥ 1", &|port| listing(port, users));
-
-    let _dovecots = [dovecot::on_ldap(&site, ours, BASE), dovecot::on_rosterd(&site, http_port)];
-    let logins = |socket: &str| {
-        closed_loop(None, || {
-            let mut client = AuthClient::connect(&site.path(socket));
-            move |turn| client.log_in(turn % REGULARS)
-        })
-    };
-    let work = "repeated logins through Dovecot and LDAP";
-    compare(
-        work,
-        "the Lua script",
-        "",
-        Unit::PerSecond,
-        || logins("ldap/client"),
-        || logins("lua/client"),
-    );
 }

@@ -16,6 +16,7 @@ use crate::{
 
 /// The users who log in again and again.
 const REGULARS: usize = 200;
+const BASE: &str = "dc=example,dc=org";
 
 pub fn rate(socket: &Path, user: impl Fn() -> usize + Sync) -> f64 {
     closed_loop(None, || {
@@ -25,21 +26,33 @@ pub fn rate(socket: &Path, user: impl Fn() -> usize + Sync) -> f64 {
 }
 
 pub fn beside_dovecot() {
-    let (database, port) = (database(), free_port());
+    let database = database();
     let (sha, bcrypt) = (dovecot::hash("SHA512-CRYPT"), dovecot::hash("BLF-CRYPT -r 8"));
     let password = |user| if user < USERS / 2 { sha.clone() } else { bcrypt.clone() };
     let site = accounts::site_with(&database.socket_url(), password);
     load_table(&database, password);
-    let http = format!("{{name: http, listen: '127.0.0.1:{port}', token: change-me}}");
-    let server =
-        accounts::serve(&site, &format!("{{name: dovecot-auth, listen: 'unix:a.sock'}}, {http}"));
-    let _dovecots = [dovecot::on_sql(&site, &database), dovecot::on_rosterd(&site, port)];
-    let (theirs, through) = (site.path("sql/client"), site.path("lua/client"));
+    let http_port = free_port();
+    let ldap_port = free_port();
+    let plugins = format!(
+        "{{name: dovecot-auth, listen: 'unix:a.sock'}}, \
+         {{name: http, listen: '127.0.0.1:{http_port}', token: change-me}}, \
+         {{name: ldap, listen: '127.0.0.1:{ldap_port}', base: '{BASE}'}}"
+    );
+    let server = accounts::serve(&site, &plugins);
+    let _dovecots = [
+        dovecot::on_sql(&site, &database),
+        dovecot::on_rosterd(&site, http_port),
+        dovecot::on_ldap(&site, ldap_port, BASE),
+    ];
+    let theirs = site.path("sql/client");
+    let by_script = site.path("lua/client");
+    let by_ldap = site.path("ldap/client");
 
     let repeated = |socket| rate(socket, || fastrand::usize(..REGULARS));
     for (work, goal, ours) in [
         ("repeated logins, auth socket", "≥ 25", &server.socket),
-        ("repeated logins through Dovecot", "≥ 10", &through),
+        ("repeated logins through Dovecot, by LDAP", "≥ 10", &by_ldap),
+        ("repeated logins through Dovecot, by the script", "", &by_script),
     ] {
         compare(work, PEER, goal, Unit::PerSecond, || repeated(ours), || repeated(&theirs));
     }
