@@ -37,7 +37,9 @@ use crate::{
 
 const LIMITS: Limits = Limits {
     queue: 64 * work::MAX_WEIGHT,
-    burst: work::MAX_WEIGHT,
+    // The upkeep of the indexes and the history counts as a whole commit, however small it is. It must
+    // not make a slow store refuse the few clients that write beside it.
+    burst: 3 * work::MAX_WEIGHT,
     batch: work::MAX_WEIGHT,
     threads: (1, 1),
     gather: Some(Duration::ZERO),
@@ -187,5 +189,29 @@ impl Writer {
         if let Err(error) = self.batch_writer.flush_all(Instant::now() + DEADLINE) {
             log::warn!("unflushed adds stay in the journal until the next start: {error}");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::mpsc, thread::sleep};
+
+    use super::*;
+
+    #[test]
+    fn a_slow_store_takes_a_write_that_queues_behind_its_upkeep() {
+        let (report, begun) = mpsc::channel();
+        let slow_commit = move |_: Vec<()>| {
+            _ = report.send(());
+            sleep(Duration::from_millis(600));
+        };
+        let stage = Stage::new("write", LIMITS, slow_commit);
+        // When the second commit begins, the stage knows how long the first one took.
+        for _ in 0..2 {
+            stage.submit((), 1).unwrap();
+            begun.recv().unwrap();
+        }
+        assert_eq!(stage.submit((), MAX_WEIGHT), Ok(()));
+        assert_eq!(stage.submit((), 1), Ok(()));
     }
 }
