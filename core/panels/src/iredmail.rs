@@ -8,8 +8,8 @@ use crate::{
     Settings,
     output::Output,
     records::{
-        MIB, MailPlace, Services, column_of, is_self_alias, refuse_for_rule, set_active,
-        set_alias_domain, set_limit_unless_zero, set_quota, split_list, suspend,
+        MIB, MailPlace, Services, column_of, is_self_alias, managed_domains, refuse_for_rule,
+        set_active, set_alias_domain, set_limit_unless_zero, set_quota, split_list, suspend,
         without_closed_mailbox,
     },
     tables::Tables,
@@ -214,8 +214,8 @@ fn alias(address: &str, rows: &[ForeignRow], output: &mut Output) -> Result<()> 
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
     let row = &rows[0];
-    let mut domains = column_of(rows, "managed")?;
-    if row.flag("isglobaladmin")? || domains.contains(&"ALL") {
+    let mut domains = managed_domains(rows, "isglobaladmin")?;
+    if domains.contains(&"ALL") {
         domains = vec!["*"];
     }
     output.admin(row.text("username")?, &domains, |admin| set_login(admin, row))

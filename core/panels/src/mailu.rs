@@ -11,8 +11,8 @@ use crate::{
     credentials::AppPasswords,
     output::Output,
     records::{
-        MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, column_of, set_active, set_quota,
-        split_list,
+        MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, column_of, managed_domains,
+        set_active, set_quota, split_list,
     },
     tables::Tables,
 };
@@ -174,7 +174,7 @@ fn must_change_password(row: &ForeignRow) -> Result<bool> {
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
     let row = &rows[0];
-    let domains = if row.flag("global_admin")? { vec!["*"] } else { column_of(rows, "managed")? };
+    let domains = managed_domains(rows, "global_admin")?;
     output.admin(row.text("email")?, &domains, |admin| {
         if must_change_password(row)? {
             admin.disable_for_rule("changing the password first");

@@ -9,9 +9,9 @@ use crate::{
     credentials::{AppPasswords, keep_password_for_mail, set_totp},
     output::Output,
     records::{
-        MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, column_of, is_self_alias, set_active,
-        set_limit_unless_zero, set_quota, set_time, set_total_quota, split_list, suspend,
-        without_closed_mailbox,
+        MAX_QUOTA_NOT_ARRIVED, MailPlace, Services, Vacation, is_self_alias, managed_domains,
+        set_active, set_limit_unless_zero, set_quota, set_time, set_total_quota, split_list,
+        suspend, without_closed_mailbox,
     },
     tables::Tables,
 };
@@ -236,7 +236,7 @@ fn alias(row: &ForeignRow, output: &mut Output) -> Result<()> {
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
     let row = &rows[0];
-    let domains = if row.flag("superadmin")? { vec!["*"] } else { column_of(rows, "managed")? };
+    let domains = managed_domains(rows, "superadmin")?;
     output.admin(row.text("username")?, &domains, |admin| {
         dovecot_password(admin, row.text("password")?);
         set_active(admin, row.flag("active")?);

@@ -156,6 +156,12 @@ pub fn column_of<'a>(
     Ok(texts)
 }
 
+/// The domains that an admin manages: all if the column `superadmin_flag` says so, and else those in the
+/// column `managed` of their rows.
+pub fn managed_domains<'a>(rows: &'a [ForeignRow], superadmin_flag: &str) -> Result<Vec<&'a str>> {
+    if rows[0].flag(superadmin_flag)? { Ok(vec!["*"]) } else { column_of(rows, "managed") }
+}
+
 /// The items of a list with commas.
 pub fn split_list(text: &str) -> Vec<&str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()

@@ -10,7 +10,8 @@ use crate::{
     credentials::{AppPasswords, set_totp},
     output::Output,
     records::{
-        MailPlace, Services, column_of, domain_then_local_part, set_active, set_quota, suspend,
+        MailPlace, Services, domain_then_local_part, managed_domains, set_active, set_quota,
+        suspend,
     },
     tables::Tables,
 };
@@ -170,7 +171,7 @@ fn set_second_factor(user: &mut RecordBuilder, row: &ForeignRow) -> Result<bool>
 
 fn admin(rows: &[ForeignRow], output: &mut Output) -> Result<()> {
     let row = &rows[0];
-    let domains = if row.flag("superadmin")? { vec!["*"] } else { column_of(rows, "managed")? };
+    let domains = managed_domains(rows, "superadmin")?;
     output.admin(row.text("username")?, &domains, |admin| {
         dovecot_password(admin, row.text("password")?);
         set_active(admin, row.flag("active")?);
