@@ -16,6 +16,7 @@
 mod collection;
 mod cookies;
 mod first_admin;
+mod old_value;
 mod pages;
 mod record_form;
 mod routes;

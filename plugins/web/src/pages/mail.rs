@@ -17,6 +17,7 @@ use rosterd_plugin::{
 use super::heading::{self, user_url};
 use crate::{
     collection::Collection,
+    old_value,
     record_form::{self, Tab},
     submitted::Submitted,
     view::{Card, Control, Input, Refusal, texts_at},
@@ -56,8 +57,8 @@ async fn page(visit: &Visit, user: &Record, refusal: Option<&Refusal<'_>>) -> Re
         .form(FORWARD, &user_url(name, FORWARD), "Save the forward")
         .input(to.value(others.join("\n")))
         .input(copy.value(if keeps_copy { "on" } else { "" }));
-    let mut forward = Card::new("Forward")
-        .with(record_form::with_old_value(form, TO, alias.get([TO])).after(refusal));
+    let mut forward =
+        Card::new("Forward").with(old_value::add_to(form, TO, alias.get([TO])).after(refusal));
     if is_set(alias.get(["disabled"])) {
         forward = forward.intro("An admin has turned this forward off.");
     }
@@ -119,11 +120,10 @@ pub async fn save_forward(
 
 async fn write_forward(visit: &Visit, user: &str, form: &Submitted) -> Result<Written, Failure> {
     let alias = read_forward(visit, user).await?;
-    let old = record_form::old_value(form, TO)?;
+    let old = old_value::read(form, TO)?;
     let current = alias.clone().unwrap_or_default();
     if current.get([TO]) != old.as_ref() {
-        let message = record_form::changed_meanwhile(&texts_at(&current, TO).join(", "));
-        return Err(Failure::new(FailureKind::Conflict, message).in_field(TO));
+        return Err(old_value::conflict(TO, &texts_at(&current, TO).join(", ")));
     }
     let typed = form.text(TO);
     let mut targets = Vec::from_iter(typed.split(['\n', ',', ';']).map(str::trim));

@@ -16,7 +16,7 @@ use super::history::PathSearch;
 use crate::{
     collection::{no_such_page, url_with},
     cookies::Notice,
-    record_form,
+    old_value,
     submitted::Submitted,
     view::{Card, Cell, Control, Form, Input, Link, Page, Refusal, Row, Table, brief},
     visit::{Reply, Visit},
@@ -79,9 +79,7 @@ async fn page(visit: &Visit, path: &Path, after: &str, refusal: Option<&Refusal<
     if let Some(text) = node.as_ref().and_then(Node::text) {
         let value = Input::new(VALUE, "Value", Control::Lines).value(text);
         card = card.with(
-            record_form::with_old_value(form(SET, "Save"), VALUE, node.as_ref())
-                .input(value)
-                .after(refusal),
+            old_value::add_to(form(SET, "Save"), VALUE, node.as_ref()).input(value).after(refusal),
         );
     }
     if !is_value {
@@ -144,47 +142,61 @@ fn add_form(form: Form) -> Form {
 
 pub async fn change(visit: Extension<Visit>, form: Extension<Submitted>) -> Reply {
     let path = parse(&form.text("path"))?;
-    let action = [SET, ADD, DELETE]
-        .into_iter()
-        .find(|action| *action == form.text("action"))
-        .ok_or_else(no_such_page)?;
-    if let Err(failure) = write(&visit, &path, action, &form).await {
+    let (action, outcome) = match form.text("action").as_str() {
+        SET => (SET, set(&visit, &path, &form).await),
+        ADD => (ADD, add(&visit, &path, &form).await),
+        DELETE => (DELETE, delete(&visit, &path).await),
+        _ => return Err(no_such_page().into()),
+    };
+    if let Err(failure) = outcome {
         return page(&visit, &path, "", Some(&Refusal::new(action, &form, failure))).await;
     }
-    Ok(match path.parent().filter(|_| action == DELETE) {
-        Some(parent) => visit.redirect(&url_of(&parent), Notice::new(format!("Deleted {path}."))),
-        None => visit.redirect(&url_of(&path), Notice::new("Saved.")),
+    Ok(match path.parent() {
+        Some(parent) if action == DELETE => {
+            visit.redirect(&url_of(&parent), Notice::new(format!("Deleted {path}.")))
+        }
+        _ => visit.redirect(&url_of(&path), Notice::new("Saved.")),
     })
 }
 
-async fn write(visit: &Visit, path: &Path, action: &str, form: &Submitted) -> Result<(), Failure> {
-    let in_field = |field| move |error| Failure::from(error).in_field(field);
-    let text = form.text(VALUE);
-    let (write, if_declined) = match action {
-        SET => {
-            let old = record_form::old_value(form, VALUE)?.unwrap_or_default();
-            let current = visit.call(&Get { path: path.clone() }).await?.as_ref().map(brief);
-            let message = record_form::changed_meanwhile(&current.unwrap_or_default());
-            (Write::new().if_node(path.clone(), old).set(path.clone(), text), (message, VALUE))
-        }
-        ADD => {
-            let child = path.child(form.text("name").trim()).map_err(in_field("name"))?;
-            let content = if form.has("json") {
-                json::parse(text.as_bytes()).map_err(in_field(VALUE))?
-            } else {
-                text.into()
-            };
-            let write = Write::new().if_absent(child.clone()).typed(child, Step::Replace(content));
-            (write, ("that name exists".into(), "name"))
-        }
-        _ if path.depth() < RECORD_DEPTH => return Err(no_such_page()),
-        _ => (Write::new().delete(path.clone()), (String::new(), "")),
-    };
-    match visit.call(&write).await.map_err(|failure| failure.in_field(VALUE))? {
+async fn set(visit: &Visit, path: &Path, form: &Submitted) -> Result<(), Failure> {
+    let old = old_value::read(form, VALUE)?.unwrap_or_default();
+    let current = visit.call(&Get { path: path.clone() }).await?;
+    let write = Write::new().if_node(path.clone(), old).set(path.clone(), form.text(VALUE));
+    match send(visit, &write).await? {
         Outcome::Done(_) => Ok(()),
         Outcome::Declined(_) => {
-            let (message, field) = if_declined;
-            Err(Failure::new(FailureKind::Conflict, message).in_field(field))
+            Err(old_value::conflict(VALUE, &current.as_ref().map(brief).unwrap_or_default()))
         }
     }
+}
+
+async fn add(visit: &Visit, path: &Path, form: &Submitted) -> Result<(), Failure> {
+    let in_field = |field| move |error| Failure::from(error).in_field(field);
+    let child = path.child(form.text("name").trim()).map_err(in_field("name"))?;
+    let text = form.text(VALUE);
+    let content = if form.has("json") {
+        json::parse(text.as_bytes()).map_err(in_field(VALUE))?
+    } else {
+        text.into()
+    };
+    let write = Write::new().if_absent(child.clone()).typed(child, Step::Replace(content));
+    match send(visit, &write).await? {
+        Outcome::Done(_) => Ok(()),
+        Outcome::Declined(_) => {
+            Err(Failure::new(FailureKind::Conflict, "that name exists").in_field("name"))
+        }
+    }
+}
+
+async fn delete(visit: &Visit, path: &Path) -> Result<(), Failure> {
+    if path.depth() < RECORD_DEPTH {
+        return Err(no_such_page());
+    }
+    send(visit, &Write::new().delete(path.clone())).await.map(drop)
+}
+
+/// A refusal is shown at the form's value.
+async fn send(visit: &Visit, write: &Write) -> Result<Outcome, Failure> {
+    visit.call(write).await.map_err(|failure| failure.in_field(VALUE))
 }

@@ -14,12 +14,12 @@ use rosterd_plugin::{
         Failure,
         records::{Edit, FieldChange, Record, Written},
     },
-    json,
 };
 pub use sections::Tab;
 
 use crate::{
     collection::Collection,
+    old_value,
     submitted::Submitted,
     view::{Form, Group, Input, Refusal},
     visit::Visit,
@@ -27,30 +27,6 @@ use crate::{
 
 /// What sets this form apart from the others on its page.
 pub const ID: &str = "fields";
-
-fn old_value_name(field: &str) -> String {
-    format!("old:{field}")
-}
-
-/// Makes a form carry what a field holds now.
-pub fn with_old_value(form: Form, field: &str, content: Option<&Node>) -> Form {
-    form.hidden(&old_value_name(field), &content.map(json::to_string).unwrap_or_default())
-}
-
-/// What a field held when its form was shown.
-pub fn old_value(submitted: &Submitted, field: &str) -> Result<Option<Node>, Failure> {
-    let json = submitted.optional(&old_value_name(field));
-    Ok(json.map(|json| json::parse(json.as_bytes())).transpose()?)
-}
-
-/// What someone who is about to overwrite another's change is told.
-pub fn changed_meanwhile(current_text: &str) -> String {
-    let what = match current_text {
-        "" => "removed this".into(),
-        text => format!("changed this to “{}”", text.replace('\n', ", ")),
-    };
-    format!("Someone else has {what} since you opened the page. Save again to overwrite it.")
-}
 
 /// The form for the fields on one tab of a user, or for all of another record's if `tab` is none.
 pub fn build(
@@ -76,7 +52,7 @@ pub fn build(
             if let Some(refusal) = refusal {
                 keep_what_was_typed(&mut input, &item, current, refusal.submitted);
             }
-            form = with_old_value(form, item.path(), current);
+            form = old_value::add_to(form, item.path(), current);
             inputs.push(input);
         }
         if inputs.is_empty() {
@@ -100,13 +76,13 @@ fn keep_what_was_typed(
     current: Option<&Node>,
     submitted: &Submitted,
 ) {
-    let Ok(old) = old_value(submitted, item.path()) else { return };
+    let Ok(old) = old_value::read(submitted, item.path()) else { return };
     let typed = submitted.text(item.path());
-    if !submitted.has(&old_value_name(item.path())) || !item.is_changed(old.as_ref(), &typed) {
+    if !old_value::is_in(submitted, item.path()) || !item.is_changed(old.as_ref(), &typed) {
         return;
     }
     if old.as_ref() != current && item.is_changed(current, &typed) {
-        input.error = Some(changed_meanwhile(&input.value));
+        input.error = Some(old_value::warning(&input.value));
     }
     input.value = typed;
 }
@@ -121,9 +97,9 @@ pub async fn save(
     let mut changes = Vec::new();
     for item in record.form.iter().filter_map(Item::of) {
         let field = item.path();
-        let old = old_value(submitted, field)?;
+        let old = old_value::read(submitted, field)?;
         let typed = submitted.text(field);
-        if submitted.has(&old_value_name(field)) && item.is_changed(old.as_ref(), &typed) {
+        if old_value::is_in(submitted, field) && item.is_changed(old.as_ref(), &typed) {
             changes.push(FieldChange { field: field.into(), old, new: item.parse_new(&typed)? });
         }
     }

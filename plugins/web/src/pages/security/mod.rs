@@ -1,19 +1,17 @@
 //! A user's password, second factor, app passwords, tokens, sessions and recent logins.
 
+pub mod changes;
+
 use axum::{Extension, extract::Path, response::Response};
 use rosterd_plugin::admin::{
     Failure,
-    credentials::{
-        AddAppPassword, AddToken, Confirmation, Credentials, DeleteAppPassword, DeleteToken,
-        DisableTotp, LabelledSecret, ListCredentials, SetPassword,
-    },
-    logins::{EndSessions, ListSessions, RecentLogins},
+    credentials::{Confirmation, Credentials, LabelledSecret, ListCredentials},
+    logins::{ListSessions, RecentLogins},
 };
 
 use super::heading::{self, user_url};
 use crate::{
     collection::Collection,
-    cookies::Notice,
     submitted::Submitted,
     view::{
         Badge, Card, Cell, Control, Form, Input, Link, Page, Paragraph, Refusal, Row, Secret,
@@ -247,132 +245,9 @@ fn expiry() -> Input {
         .hint("Leave it empty, and it works until it is removed.")
 }
 
-/// Goes back to the page, which says that the change is made or why it is not.
-async fn finish(
-    visit: &Visit,
-    name: &str,
-    form_id: &'static str,
-    form: &Submitted,
-    outcome: Result<&str, Failure>,
-) -> Reply {
-    match outcome {
-        Ok(notice) => Ok(visit.redirect(&user_url(name, "security"), Notice::new(notice))),
-        Err(failure) => page(visit, name, Some(&Refusal::new(form_id, form, failure))).await,
-    }
-}
-
 /// A page with secrets that cannot be shown again.
 pub fn show_once(visit: &Visit, name: &str, title: &str, intro: &str, secret: Secret) -> Response {
     let done = Link::new("Done", user_url(name, "security")).primary();
     let card = Card::untitled().intro(intro).with(secret).with(Row(vec![done.into()]));
     visit.show(Page::new(title).with(card))
-}
-
-pub async fn set_password(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    let request = SetPassword {
-        user: name.clone(),
-        new: form.text("new"),
-        confirmation: confirmation(&form),
-    };
-    let outcome = visit
-        .call(&request)
-        .await
-        .map(|()| "The password is changed. App passwords go on working.");
-    finish(&visit, &name, PASSWORD, &form, outcome).await
-}
-
-pub async fn disable_totp(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    let request = DisableTotp { user: name.clone(), confirmation: confirmation(&form) };
-    let outcome = visit.call(&request).await.map(|()| "The second factor is off.");
-    finish(&visit, &name, TOTP, &form, outcome).await
-}
-
-pub async fn add_app_password(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    let mut services = form.all("services");
-    if services.iter().any(|service| service == "smtp") {
-        // Dovecot's own submission server has another name than Postfix's.
-        services.push("submission".into());
-    }
-    let request = AddAppPassword {
-        user: name.clone(),
-        label: form.text("label"),
-        services,
-        expires: form.optional("expires"),
-        confirmation: confirmation(&form),
-    };
-    match visit.call(&request).await {
-        Ok(new) => {
-            let intro =
-                format!("Enter this in the app, with the user name {name}. It is not shown again.");
-            Ok(show_once(
-                &visit,
-                &name,
-                "New app password",
-                &intro,
-                Secret { label: request.label, value: new.secret },
-            ))
-        }
-        Err(failure) => finish(&visit, &name, APP_PASSWORDS, &form, Err(failure)).await,
-    }
-}
-
-pub async fn add_token(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    let request = AddToken {
-        user: name.clone(),
-        label: form.text("label"),
-        expires: form.optional("expires"),
-        confirmation: confirmation(&form),
-    };
-    match visit.call(&request).await {
-        Ok(new) => {
-            let intro = "Send this in the header Authorization: Bearer. It is not shown again.";
-            Ok(show_once(
-                &visit,
-                &name,
-                "New token",
-                intro,
-                Secret { label: request.label, value: new.secret },
-            ))
-        }
-        Err(failure) => finish(&visit, &name, TOKENS, &form, Err(failure)).await,
-    }
-}
-
-pub async fn delete_app_password(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    visit.call(&DeleteAppPassword { user: name.clone(), label: form.text("label") }).await?;
-    Ok(visit.redirect(&user_url(&name, "security"), Notice::new("The app password is removed.")))
-}
-
-pub async fn delete_token(
-    visit: Extension<Visit>,
-    Path(name): Path<String>,
-    form: Extension<Submitted>,
-) -> Reply {
-    visit.call(&DeleteToken { user: name.clone(), label: form.text("label") }).await?;
-    Ok(visit.redirect(&user_url(&name, "security"), Notice::new("The token is removed.")))
-}
-
-pub async fn end_sessions(visit: Extension<Visit>, Path(name): Path<String>) -> Reply {
-    visit.call(&EndSessions { user: name.clone() }).await?;
-    Ok(visit.redirect(&user_url(&name, "security"), Notice::new("The sessions have ended.")))
 }
