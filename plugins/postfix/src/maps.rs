@@ -1,6 +1,5 @@
 //! The six maps. `aliases` is worked out by the [`Expander`], and `senders` in the module of that name.
 
-use futures_util::future::join;
 use rosterd_plugin::{
     Error, ErrorKind, Key, Node, Result, fold_case,
     routing::{
@@ -27,6 +26,13 @@ fn comma_list(items: &[String]) -> Option<String> {
 /// The field `transport`, unless it is missing or empty.
 fn transport_in(fields: &Node) -> Option<&Node> {
     fields.get(["transport"]).filter(|transport| !transport.is_empty())
+}
+
+fn transport_line(transport: &Node, address: &Address<'_>) -> Result<String> {
+    match transport.text() {
+        Some(line) if !line.contains(char::is_control) => Ok(line.into()),
+        _ => Err(unusable(format_args!("the transport of {}", address.whole), "one line")),
+    }
 }
 
 impl Maps {
@@ -95,10 +101,16 @@ impl Maps {
     /// other map. Elsewhere it would bounce what is already queued, and smtpd would remember it after
     /// it is lifted.
     async fn transport(&self, address: &Address<'_>) -> Result<Option<String>> {
-        let user = self.router.mailbox_of(address, &["transport", "incoming"]);
-        let (user, domain) = join(user, self.router.domain(address.domain)).await;
-        let user = user?;
-        let domain = domain?;
+        // Reading a user loads their domain too, so the domain costs no second round trip below.
+        let user = self.router.mailbox_of(address, &["transport", "incoming"]).await?;
+        let of_user = user.as_ref().and_then(|user| transport_in(&user.profile));
+        // This comes first, because in an outage a domain that has no record is unavailable.
+        if let Some(transport) = of_user
+            && incoming(user.as_ref(), None)? == Incoming::Accept
+        {
+            return transport_line(transport, address).map(Some);
+        }
+        let domain = self.router.domain(address.domain).await?;
         match (incoming(user.as_ref(), domain.as_ref())?, &domain) {
             (Incoming::Defer, _) => return Ok(Some(HOLD.into())),
             (Incoming::Reject, Some(domain)) if domain.is_relay()? => {
@@ -114,12 +126,7 @@ impl Maps {
         {
             return Ok(Some(REFUSE.into()));
         }
-        let of_user = user.as_ref().and_then(|user| transport_in(&user.profile));
         let of_domain = domain.as_ref().and_then(|domain| transport_in(&domain.record));
-        let Some(transport) = of_user.or(of_domain) else { return Ok(None) };
-        match transport.text() {
-            Some(line) if !line.contains(char::is_control) => Ok(Some(line.into())),
-            _ => Err(unusable(format_args!("the transport of {}", address.whole), "one line")),
-        }
+        of_user.or(of_domain).map(|transport| transport_line(transport, address)).transpose()
     }
 }

@@ -185,8 +185,9 @@ fn in_an_outage_cached_users_are_served_whether_their_domain_has_a_record_or_not
     }
     assert_eq!(transports(), ["9:OK lmtp:a,"; 3]);
     database.kill();
-    wait_until("the outage is known", || {
-        server.ask(&["GET", "/users/nobody/x"]).starts_with("-TRYAGAIN")
+    // While the lease holds, the cache still says that this domain is absent.
+    wait_until("the lease runs out", || {
+        server.ask(&["GET", "/domains/example.org"]).starts_with("-TRYAGAIN")
     });
     assert_eq!(transports(), ["9:OK lmtp:a,"; 3]);
     for (user, count) in users.into_iter().zip(["1", "1", "2"]) {
