@@ -5,7 +5,7 @@ use std::{net::TcpStream, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{Process, Site, free_port, pages::request, root, wait_for, wait_until};
+use crate::{Address, Process, Site, free_port, http_client::request, root, wait_for, wait_until};
 
 /// The key under which WebDriver gives an element's id.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
@@ -172,8 +172,9 @@ impl Browser {
 }
 
 fn send(port: u16, line: &str, body: Value) -> Result<Value, Value> {
+    let headers = "Content-Type: application/json\r\n";
     let response =
-        request(port, line, "Content-Type: application/json\r\n", body.to_string().as_bytes());
+        request(&Address::Port(port), line, headers, body.to_string().as_bytes()).unwrap();
     let value = serde_json::from_str::<Value>(&response.body).unwrap()["value"].take();
     if response.status == 200 { Ok(value) } else { Err(value) }
 }

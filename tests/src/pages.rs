@@ -1,11 +1,8 @@
 //! A client of the web pages that keeps its cookies and fills in forms, and runs no script.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, io, time::SystemTime};
+
+use crate::http_client::{Address, request};
 
 /// A response.
 #[derive(Debug, PartialEq)]
@@ -14,38 +11,6 @@ pub struct Page {
     /// In lower case, except for their values.
     pub headers: Vec<(String, String)>,
     pub body: String,
-}
-
-/// Sends one request to a port on loopback. Each of `headers` ends in CRLF.
-pub(crate) fn request(port: u16, request: &str, headers: &str, body: &[u8]) -> Page {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    let length = body.len();
-    let head = format!(
-        "{request} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n{headers}Content-Length: {length}\r\n\r\n"
-    );
-    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
-    let mut stream = BufReader::new(stream);
-    let status = read_line(&mut stream)[9..12].parse().unwrap();
-    let mut page = Page { status, headers: Vec::new(), body: String::new() };
-    while let Some((name, value)) = read_line(&mut stream).split_once(':') {
-        page.headers.push((name.to_lowercase(), value.trim().into()));
-    }
-    if page.header("transfer-encoding") != "chunked" {
-        let length = page.header("content-length").parse().unwrap_or(0);
-        stream.take(length).read_to_string(&mut page.body).unwrap();
-        return page;
-    }
-    while let Ok(length @ 1..) = u64::from_str_radix(&read_line(&mut stream), 16) {
-        (&mut stream).take(length).read_to_string(&mut page.body).unwrap();
-        read_line(&mut stream);
-    }
-    page
-}
-
-fn read_line(stream: &mut impl BufRead) -> String {
-    let mut line = String::new();
-    stream.read_line(&mut line).unwrap();
-    line.trim_end().into()
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
@@ -71,6 +36,11 @@ impl Page {
             between(&self.body, start, end)
                 .unwrap_or_else(|| panic!("no {start} in {}", self.body)),
         )
+    }
+
+    #[track_caller]
+    pub(crate) fn csrf_token(&self) -> String {
+        self.between("name=\"csrf\" value=\"", "\"")
     }
 
     /// Where the form with this id is sent, and what a browser would send if nothing were typed.
@@ -112,7 +82,7 @@ impl Page {
 
 #[derive(Clone)]
 pub struct Pages {
-    pub port: u16,
+    pub address: Address,
     /// Headers for every request. Each ends in CRLF.
     pub headers: String,
     cookies: BTreeMap<String, String>,
@@ -120,7 +90,15 @@ pub struct Pages {
 
 impl Pages {
     pub fn at(port: u16) -> Self {
-        Self { port, headers: String::new(), cookies: BTreeMap::new() }
+        Self::new(Address::Port(port))
+    }
+
+    pub(crate) fn new(address: Address) -> Self {
+        Self { address, headers: String::new(), cookies: BTreeMap::new() }
+    }
+
+    pub(crate) fn has_session(&self) -> bool {
+        self.cookies.keys().any(|name| name.ends_with("rosterd-session"))
     }
 
     #[track_caller]
@@ -132,27 +110,39 @@ impl Pages {
     }
 
     pub fn send(&mut self, line: &str, headers: &str, body: &[u8]) -> Page {
+        self.try_send(line, headers, body).unwrap()
+    }
+
+    pub(crate) fn try_send(&mut self, line: &str, headers: &str, body: &[u8]) -> io::Result<Page> {
         let cookies =
             Vec::from_iter(self.cookies.iter().map(|(name, value)| format!("{name}={value}")));
         let headers = format!("{}{headers}Cookie: {}\r\n", self.headers, cookies.join("; "));
-        let page = request(self.port, line, &headers, body);
+        let page = request(&self.address, line, &headers, body)?;
         for (_, cookie) in page.headers.iter().filter(|(name, _)| name == "set-cookie") {
             match cookie.split(';').next().unwrap().split_once('=').unwrap() {
                 (name, "") => self.cookies.remove(name),
                 (name, value) => self.cookies.insert(name.into(), value.into()),
             };
         }
-        page
+        Ok(page)
     }
 
     pub fn get(&mut self, url: &str) -> Page {
-        self.send(&format!("GET {url}"), "", b"")
+        self.try_get(url).unwrap()
+    }
+
+    pub(crate) fn try_get(&mut self, url: &str) -> io::Result<Page> {
+        self.try_send(&format!("GET {url}"), "", b"")
     }
 
     /// Sends exactly these fields.
     pub fn post(&mut self, url: &str, fields: &[(&str, &str)]) -> Page {
+        self.try_post(url, fields).unwrap()
+    }
+
+    pub(crate) fn try_post(&mut self, url: &str, fields: &[(&str, &str)]) -> io::Result<Page> {
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-        self.send(
+        self.try_send(
             &format!("POST {url}"),
             "Content-Type: application/x-www-form-urlencoded\r\n",
             body.as_bytes(),
@@ -161,7 +151,7 @@ impl Pages {
 
     /// What each of this session's forms sends back.
     pub fn csrf_token(&mut self) -> String {
-        self.get("/no/such/page").between("name=\"csrf\" value=\"", "\"")
+        self.get("/no/such/page").csrf_token()
     }
 
     /// As [`Pages::post`], with the session's token.

@@ -1,56 +1,43 @@
-//! A login to the web pages on a unix socket, without a browser.
+//! A login to the web pages, for work that goes on while servers fail.
 
-use std::{
-    io::{Read, Write},
-    os::unix::net::UnixStream,
-    path::Path,
-};
+use std::path::Path;
 
-/// The cookie of someone who has logged in. It holds on every server of the store.
+use crate::{Address, Pages};
+
+/// Someone who has logged in. Each request names the unix socket of any server of the store.
 #[derive(Clone)]
-pub struct WebSession {
-    cookie: String,
-}
-
-/// The whole response, which is empty if the server is away. A request with a `form` is a `POST`.
-fn request(socket: &Path, url: &str, cookie: &str, form: Option<&str>) -> String {
-    let method = if form.is_some() { "POST" } else { "GET" };
-    let body = form.unwrap_or_default();
-    let request = format!(
-        "{method} {url} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nCookie: {cookie}\r\n\
-         Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let mut response = String::new();
-    if let Ok(mut stream) = UnixStream::connect(socket)
-        && stream.write_all(request.as_bytes()).is_ok()
-    {
-        drop(stream.read_to_string(&mut response));
-    }
-    response
-}
+pub struct WebSession(Pages);
 
 impl WebSession {
     /// There is none if the server has refused the login, or has not answered.
     pub fn log_in(socket: &Path, user: &str, password: &str) -> Option<Self> {
-        let form = format!("user={user}&password={password}");
-        let response = request(socket, "/login", "", Some(&form));
-        let mut cookies = response.lines().filter_map(|line| line.strip_prefix("set-cookie: "));
-        let cookie = cookies.find(|cookie| cookie.contains("rosterd-session="))?;
-        Some(Self { cookie: cookie.split(';').next()?.into() })
+        let mut pages = Pages::new(Address::Socket(socket.into()));
+        pages.try_post("/login", &[("user", user), ("password", password)]).ok()?;
+        if pages.has_session() { Some(Self(pages)) } else { None }
     }
 
-    /// The page, or else the whole response if its status is not 200.
+    fn at(&self, socket: &Path) -> Pages {
+        let mut pages = self.0.clone();
+        pages.address = Address::Socket(socket.into());
+        pages
+    }
+
+    /// The page, or else what came in its place: a status with its `location`, or an error.
     pub fn page(&self, socket: &Path, url: &str) -> Result<String, String> {
-        let response = request(socket, url, &self.cookie, None);
-        if response.starts_with("HTTP/1.1 200") { Ok(response) } else { Err(response) }
+        match self.at(socket).try_get(url) {
+            Ok(page) if page.status == 200 => Ok(page.body),
+            Ok(page) => Err(format!("{}, location: {}", page.status, page.header("location"))),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
     /// Logs out with the form on the page `url`, and says whether the server has confirmed it.
     pub fn log_out(&self, socket: &Path, url: &str) -> bool {
-        let Ok(page) = self.page(socket, url) else { return false };
-        let (_, rest) = page.split_once(r#"name="csrf" value=""#).expect(&page);
-        let form = format!("csrf={}", rest.split('"').next().unwrap());
-        request(socket, "/logout", &self.cookie, Some(&form)).contains("rosterd-session=;")
+        let mut pages = self.at(socket);
+        let page = match pages.try_get(url) {
+            Ok(page) if page.status == 200 => page,
+            _ => return false,
+        };
+        pages.try_post("/logout", &[("csrf", &page.csrf_token())]).is_ok() && !pages.has_session()
     }
 }

@@ -1,7 +1,8 @@
 //! Logging in and out, and what keeps a session safe.
 
 use rosterd_tests::{
-    Database, Engine, Pages, Site, assert_has, authenticator_code, free_port, run, wait_until,
+    Address, Database, Engine, Pages, Site, assert_has, authenticator_code, free_port, run,
+    wait_until,
 };
 
 use super::{AMY, Hosting, PASSWORD, serve};
@@ -68,7 +69,7 @@ fn a_session_works_on_every_server_and_ends_on_all_at_logout_or_a_revocation() {
     for revoke in revocations {
         let mut amy = hosting.log_in(AMY);
         let mut elsewhere = amy.clone();
-        elsewhere.port = other_port;
+        elsewhere.address = Address::Port(other_port);
         assert!(is_logged_in(&mut elsewhere));
         revoke(&mut amy);
         assert!(!is_logged_in(&mut elsewhere) && !is_logged_in(&mut amy));
