@@ -43,7 +43,7 @@ pub async fn delete(account: &Account, path: &ClientPath) -> Result<()> {
         browse::link_item(&location, path)?;
         folder.remove_file(name)?;
         account.log(format_args!("deleted the symlink {:?}", path.as_str()));
-        return Ok(());
+        return folder.sync();
     }
     location.require_removal().await?;
     refuse_rights_on_file(&location).await?;
@@ -52,9 +52,10 @@ pub async fn delete(account: &Account, path: &ClientPath) -> Result<()> {
     let change = Action::Delete { path: path.clone(), size };
     let intent = WrittenIntent::create(&account.root, &account.user, change)?;
     let intent = intent.carry_out(|_| folder.remove_file(name))?;
+    let synced = folder.sync();
     account.settle(intent, &account.counters()).await;
     account.report_delete(path, size);
-    Ok(())
+    synced
 }
 
 /// Makes a folder. With a `mode`, it gets no permission that this lacks.
@@ -101,9 +102,10 @@ pub async fn remove_folder(account: &Account, path: &ClientPath) -> Result<()> {
     let change = Action::Delete { path: path.clone(), size: 0 };
     let intent = WrittenIntent::create(&account.root, &account.user, change)?;
     let intent = intent.carry_out(|_| parent.remove_folder(name))?;
+    let synced = parent.sync();
     account.settle(intent, &account.counters()).await;
     account.log(format_args!("removed the folder {:?}", path.as_str()));
-    Ok(())
+    synced
 }
 
 /// Sets the mode or the times of a file or folder. That takes the right to create it and, unless it is

@@ -271,7 +271,16 @@ impl Folder {
         if let Some(creation) = creation {
             creation.apply(&self.open(name, OFlags::DIRECTORY)?, self)?;
         }
-        Ok(())
+        self.sync()
+    }
+
+    /// Makes the names that were added to this folder, or removed from it, outlast a power cut.
+    pub fn sync(&self) -> Result<()> {
+        match fs::fsync(&self.handle) {
+            // Some network file systems cannot sync a folder.
+            Ok(()) | Err(Errno::INVAL) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn remove_file(&self, name: &str) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Intents: what keeps the disk and the store in step through a crash or an outage.
 //!
 //! Every change goes the same way. With its names locked, the server writes what it is about to do
-//! into a marker in `.rosterd/intents`, changes the disk, commits the record and the counters in one
-//! write, and removes the marker.
+//! into a marker in `.rosterd/intents`, changes the disk and syncs it, commits the record and the
+//! counters in one write, and removes the marker. If the sync of a folder fails, the change has still
+//! been made, so it is committed before the client gets the error.
 //!
 //! Suppose that it is killed while amy deletes `/amy/f`. Within a second another server, or the same
 //! when it is back, finds the marker unlocked. If the file is still there, nothing has happened and

@@ -258,7 +258,7 @@ impl<'a> OpenFile<'a> {
         Ok(())
     }
 
-    /// Stores what has been written, so that others see it. The file stays open.
+    /// Stores what has been written, durably and so that others see it. The file stays open.
     pub async fn commit(&mut self) -> Result<()> {
         self.finish_writing(Ok(())).await
     }
@@ -268,15 +268,6 @@ impl<'a> OpenFile<'a> {
         let stored = self.commit().await;
         self.uploaded.announce(stored.is_ok());
         stored
-    }
-
-    /// As [`OpenFile::commit`], and makes the bytes durable.
-    pub async fn sync(&mut self) -> Result<()> {
-        if let Writing::Active(upload) = &mut self.writing {
-            let synced = upload.sync();
-            return self.finish_writing(synced).await;
-        }
-        self.commit().await
     }
 
     /// Ends an upload that must give way. Call it [regularly](Upload::CHECK_EVERY).

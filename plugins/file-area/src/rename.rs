@@ -8,7 +8,7 @@ use crate::{
     account::Account,
     browse,
     change::lock_users,
-    disk::Entry,
+    disk::{Entry, Folder},
     error::{FileError, Result, optional},
     fixed::{refuse_fixed_folder, refuse_rights_on_file},
     intent::{Action, WrittenIntent},
@@ -143,12 +143,13 @@ async fn rename_file(from: &Location<'_>, to: &mut Location<'_>, existing: Exist
     };
     let intent = WrittenIntent::create(root, &account.user, change)?;
     let intent = intent.carry_out(|_| source.rename(name, &target, new_name))?;
+    let synced = sync_both(&source, &target);
     account.settle(intent, &account.counters()).await;
     to.remember().await;
     if let Some(replaced) = replaced {
         account.report_delete(&to.path, replaced.size);
     }
-    Ok(())
+    synced
 }
 
 async fn rename_folder(from: &Location<'_>, to: &mut Location<'_>) -> Result<()> {
@@ -178,9 +179,16 @@ async fn rename_folder(from: &Location<'_>, to: &mut Location<'_>) -> Result<()>
         intent.marker.sync()?;
         source.rename(name, &target, new_name)
     })?;
+    let synced = sync_both(&source, &target);
     account.settle(intent, &account.counters()).await;
     to.remember().await;
-    Ok(())
+    synced
+}
+
+/// Makes a rename durable. The new name comes first, so that a power cut cannot take both.
+fn sync_both(source: &Folder, target: &Folder) -> Result<()> {
+    target.sync()?;
+    if source.path == target.path { Ok(()) } else { source.sync() }
 }
 
 /// Fails if a path below `from` would become too long below `to`.

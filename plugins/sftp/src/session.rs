@@ -148,7 +148,7 @@ impl<'a> Session<'a> {
                 Opened::File(file) => file.close(Ok(())).await,
                 Opened::Folder(..) => Ok(()),
             },
-            Request::Sync { handle } => self.handles.current_file(handle).await?.sync().await,
+            Request::Sync { handle } => self.handles.current_file(handle).await?.commit().await,
             Request::SetStat { attributes, .. } | Request::SetStatHandle { attributes, .. }
                 if attributes.is_only_owner =>
             {

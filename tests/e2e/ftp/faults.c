@@ -1,5 +1,6 @@
-/* A library for LD_PRELOAD. While a file called fail-close, fail-sync, fail-chown or fail-thread
- * is in the working folder, that call fails. The file calls fail only in the home of amy. */
+/* A library for LD_PRELOAD. While a file called fail-close, fail-sync, fail-sync-folder,
+ * fail-chown or fail-thread is in the working folder, that call fails. The file calls fail only in
+ * the home of amy, and the sync of a folder only for her folder "faulty". */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,12 +14,18 @@
 
 #define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
 
-static bool should_fail(const char *trigger, int fd) {
+static bool has_in_path(int fd, const char *part) {
     char link[64], path[4096] = {0};
-    if (access(trigger, F_OK) != 0 || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
-        return false;
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/root/amy/") != NULL;
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, part) != NULL;
+}
+
+static bool is_read_only(int fd) {
+    return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+}
+
+static bool should_fail(const char *trigger, int fd) {
+    return access(trigger, F_OK) == 0 && !is_read_only(fd) && has_in_path(fd, "/root/amy/");
 }
 
 static int fail_with(int error) {
@@ -34,6 +41,8 @@ int close(int fd) {
 }
 
 int fsync(int fd) {
+    if (access("fail-sync-folder", F_OK) == 0 && is_read_only(fd) && has_in_path(fd, "/root/amy/faulty"))
+        return fail_with(EIO);
     return should_fail("fail-sync", fd) ? fail_with(EIO) : REAL(fsync)(fd);
 }
 

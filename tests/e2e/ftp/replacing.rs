@@ -143,6 +143,25 @@ fn new_files_and_folders_get_the_listeners_umask_and_not_that_of_the_process() {
 }
 
 #[test]
+fn no_change_succeeds_unless_its_folder_is_synced_and_the_usage_stays_right() {
+    let pair = Pair::with_faults(json!({"amy": {}}));
+    let mut amy = pair.login(0, "amy");
+    amy.expect("MKD faulty", "257");
+    pair.site.write("fail-sync-folder", "");
+    assert_eq!(amy.send("STOR kept", b"kept"), "226");
+    assert_eq!(amy.send("STOR faulty/a", b"new"), "451");
+    amy.expect("MKD faulty/folder", "451");
+    for (from, to) in [("faulty/a", "b"), ("b", "faulty/c"), ("faulty/folder", "faulty/moved")] {
+        amy.expect(&format!("RNFR {from}"), "350");
+        amy.expect(&format!("RNTO {to}"), "451");
+    }
+    amy.expect("RMD faulty/moved", "451");
+    amy.expect("DELE faulty/c", "451");
+    amy.expect("RMD faulty", "250");
+    assert_settled(&pair, &[("kept", 4)]);
+}
+
+#[test]
 fn a_failed_close_or_sync_fails_the_upload_and_leaves_the_old_file() {
     let pair = Pair::with_faults(json!({"amy": {"quota": {"bytes": MB}, "ratio": {"global": 1}}}));
     let mut amy = pair.login(0, "amy");
@@ -154,6 +173,8 @@ fn a_failed_close_or_sync_fails_the_upload_and_leaves_the_old_file() {
         ("fail-close", 0, "STOR new", "452"),
         ("fail-close", 0, "STOR file", "452"),
         ("fail-sync", 0, "STOR file", "451"),
+        ("fail-sync", 0, "STOR new", "451"),
+        ("fail-sync", 0, "APPE file", "451"),
     ] {
         let trigger = pair.site.write(fault, "");
         amy.expect(&format!("REST {offset}"), "350");

@@ -175,7 +175,10 @@ impl Destination {
             target.set_len(content.old_size)?;
             return Err(error.into());
         }
-        target.set_len(content.size)?;
+        if Entry::of(target)?.size != content.size {
+            target.set_len(content.size)?;
+            target.sync_all()?;
+        }
         if let Err(error) = self.folder.remove_file(&self.name) {
             log::warn!("{} stays until the next recount: {error}", self.name);
         }

@@ -19,14 +19,11 @@ impl<'a> Upload<'a> {
     /// Does the slow part of storing the file, which needs no lock and can still be discarded.
     pub fn flush(&mut self) -> Result<()> {
         self.destination.flush()?;
-        if self.plan.old.is_some() && self.content.surviving() == 0 {
+        // Bytes that are to be copied into the old file are synced there.
+        if self.destination.is_in_place() || self.content.surviving() == 0 {
             self.destination.sync()?;
         }
         Ok(())
-    }
-
-    pub(crate) fn sync(&mut self) -> Result<()> {
-        self.destination.sync()
     }
 
     /// Ends the upload. `received` says whether all of it has arrived, and the result whether all of
@@ -69,9 +66,10 @@ impl<'a> Upload<'a> {
         let (stored, is_settled) = match published {
             Ok((_locks, intent)) => {
                 self.registration = None;
+                let synced = self.sync_name();
                 let is_settled = account.settle(intent, &counters).await;
                 self.plan.location.remember().await;
-                (Ok(()), is_settled)
+                (synced, is_settled)
             }
             Err(error) => {
                 // If this fails, the marker stays, and a recount cleans up.
@@ -99,6 +97,15 @@ impl<'a> Upload<'a> {
         }
         stored?;
         if self.progress.complete { Ok(()) } else { Err(FileError::Interrupted) }
+    }
+
+    /// Makes the name of a file that has been published durable.
+    fn sync_name(&self) -> Result<()> {
+        if self.destination.is_in_place() {
+            return Ok(());
+        }
+        let (folder, _) = self.account.root.parent_of(&self.plan.location.path)?;
+        folder.sync()
     }
 
     fn keeps_bytes_after(&self, error: &FileError) -> bool {
