@@ -2,6 +2,8 @@
 
 use rosterd_tests::{Ran, Site, assert_has, root};
 
+use crate::history::last_id;
+
 const ACCOUNTS: &str = "amy@example.org|{PLAIN}secret\nbob@example.org|{PLAIN}other|nologin\n";
 
 fn import(site: &Site, format: &str, options: &[&str], file: &str) -> Ran {
@@ -80,6 +82,38 @@ fn an_import_does_not_undo_a_later_revocation_unless_told_to_replace() {
     assert_has(&report(&site, "docker-mailserver", &["--replace"], ACCOUNTS), &["1 changed"]);
     site.run(&["get", "/users/amy@example.org/disabled"]).fails(1, &["absent"]);
     assert_eq!(site.ok(&["get", "/domains/example.org/transport"]), "lmtp:mail");
+}
+
+#[test]
+fn an_import_brings_back_no_user_who_was_deleted_or_renamed_unless_told_to_replace() {
+    for store in ["sqlite:roster.db", "yaml:roster.yaml"] {
+        let site = Site::on(store);
+        report(&site, "docker-mailserver", &[], ACCOUNTS);
+        site.ok(&["user", "del", "amy@example.org"]);
+        site.ok(&["user", "rename", "bob@example.org", "rob@example.org"]);
+        for options in [&["--dry-run"][..], &[]] {
+            let said = report(&site, "docker-mailserver", options, ACCOUNTS);
+            assert_has(&said, &["has been deleted or renamed", "0 new records", "2 skipped"]);
+        }
+        assert_eq!(site.ok(&["ls", "/users"]), "rob@example.org");
+        assert_has(&report(&site, "docker-mailserver", &["--replace"], ACCOUNTS), &["2 new"]);
+    }
+}
+
+#[test]
+fn a_forward_is_imported_only_for_the_first_owner_of_its_name() {
+    let site = Site::default();
+    let forward = || report(&site, "postfix-virtual", &[], "amy@example.org amy@else.example\n");
+    report(&site, "docker-mailserver", &[], ACCOUNTS);
+    site.ok(&["user", "del", "amy@example.org"]);
+    let deletion = last_id(&site);
+    assert_has(&forward(), &["0 new records", "1 skipped"]);
+    site.ok(&["undo", &deletion]);
+    assert_has(&forward(), &["1 new record"]);
+
+    site.ok(&["user", "del", "amy@example.org"]);
+    site.ok(&["set", "/users/amy@example.org/fullname", "Another Amy"]);
+    assert_has(&forward(), &["0 new records", "1 skipped"]);
 }
 
 #[test]

@@ -52,6 +52,7 @@ pub use access::Access;
 pub use actor::Actor;
 pub use api::{
     Store,
+    departed::DepartedUsers,
     expiring::{Expiring, Update},
     history::{History, HistoryWatch},
     lease::Lease,

@@ -32,7 +32,7 @@ fn a_rename_keeps_it_and_nobody_who_gets_a_used_name_shares_it() {
         let mut ways = vec![
             "set /users/amy@example.org/fullname Amy",
             r#"set /users/Amy@example.org --json {"fullname":"Amy"}"#,
-            "import --format csv new.csv",
+            "import --format csv --replace new.csv",
         ];
         if store.starts_with("sqlite") {
             ways.push("apply source.yaml");

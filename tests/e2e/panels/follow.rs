@@ -4,6 +4,7 @@ use rosterd_tests::{Engine, PostfixAdmin, Process, Ran, assert_has, wait_until};
 use serde_json::Value;
 
 use super::Move;
+use crate::history::last_id;
 
 fn host(mailboxes: usize) -> PostfixAdmin {
     let mut host = PostfixAdmin::default();
@@ -73,6 +74,93 @@ fn suspensions_passwords_deletions_and_renames_arrive() {
 
     assert_eq!(follower.stop(), 0);
     assert_eq!(follower.log().matches("bad@example.org").count(), 1, "a note is logged once");
+}
+
+#[test]
+fn the_first_apply_brings_what_the_panel_has_changed_since_the_import() {
+    for name in [&[][..], &["--name", "panel"]] {
+        let panel = Move::from_sqlite();
+        panel.sql(&host(5).mailbox("off@example.org", &[("active", "0")]).sql());
+        panel.import("postfixadmin", name);
+        panel.site.ok(&["set", "/users/u2@example.org/password", "{PLAIN}own"]);
+        panel.site.ok(&["user", "disable", "u3@example.org"]);
+        panel.site.ok(&["set", "/users/local@example.org/password", "{PLAIN}own"]);
+        panel.sql(
+            "DELETE FROM mailbox WHERE local_part = 'u0';
+             DELETE FROM alias WHERE address = 'u0@example.org';
+             UPDATE mailbox SET password = '{PLAIN}new' WHERE local_part = 'u1';
+             UPDATE mailbox SET active = 1 WHERE local_part = 'off'",
+        );
+        // An import that skips a changed record must not forget what it gave the first time.
+        panel.import("postfixadmin", name);
+
+        let applied = panel.apply(name);
+        assert_has(&applied.err, &["0 added, 2 changed, 1 removed"]);
+        assert!(panel.records()["/users/u0@example.org"].is_null());
+        assert!(!panel.logs_in("u1@example.org", "secret"));
+        assert!(panel.logs_in("u1@example.org", "new"));
+        assert!(panel.logs_in("off@example.org", "secret"));
+        assert!(panel.logs_in("u2@example.org", "own"));
+        assert!(!panel.logs_in("u3@example.org", "secret"));
+        assert!(panel.logs_in("local@example.org", "own"));
+    }
+}
+
+#[test]
+fn a_user_who_is_deleted_after_the_import_stays_deleted_with_their_forward() {
+    let panel = Move::from_sqlite();
+    panel.sql(&host(3).sql());
+    panel.sql("UPDATE alias SET goto = 'zoe@else.example' WHERE address = 'u0@example.org'");
+    panel.import("postfixadmin", &[]);
+    assert!(panel.records()["/aliases/u0@example.org"].is_object());
+    panel.site.ok(&["user", "del", "u0@example.org"]);
+    panel.site.ok(&["user", "rename", "u1@example.org", "new@example.org"]);
+    let before = panel.records();
+
+    assert_has(&panel.import("postfixadmin", &[]), &["0 new records", "3 skipped"]);
+    assert_has(&panel.apply(&[]).ok(), &["kept /users/u0@example.org: it was deleted"]);
+    assert_eq!(panel.records(), before);
+}
+
+#[test]
+fn after_an_import_is_undone_everything_arrives_again_with_its_mail() {
+    for command in ["import", "apply"] {
+        let panel = Move::from_sqlite();
+        panel.sql(&host(2).alias("sales@example.org", "u0@example.org", &[]).sql());
+        panel.import("postfixadmin", &["--mail-base", "/mail"]);
+        let import = last_id(&panel.site);
+        let imported = panel.records();
+        panel.site.ok(&["add", "/users/u0@example.org/usage/mail/bytes", "1"]);
+        panel.site.ok(&["undo", &import]);
+        panel.assert_records(&serde_json::json!({}));
+
+        panel.site.ok(&[command, "--format", "postfixadmin", "--mail-base", "/mail", &panel.url()]);
+        panel.assert_records(&imported);
+    }
+}
+
+#[test]
+fn after_the_first_apply_an_imported_alias_that_is_deleted_stays_deleted() {
+    let panel = Move::from_sqlite();
+    panel.sql(&host(2).alias("sales@example.org", "u0@example.org", &[]).sql());
+    panel.import("postfixadmin", &[]);
+    assert_eq!(panel.apply(&[]).ok(), "");
+    panel.site.ok(&["alias", "del", "sales@example.org"]);
+    assert_has(&panel.apply(&[]).ok(), &["kept /aliases/sales@example.org: it was deleted"]);
+}
+
+#[test]
+fn the_first_apply_takes_nothing_away_if_the_tables_are_not_those_of_the_import() {
+    let panel = Move::from_sqlite();
+    panel.sql(&host(3).sql());
+    panel.import("postfixadmin", &[]);
+    panel.sql(
+        "CREATE TABLE backup AS SELECT * FROM mailbox;
+         DROP TABLE mailbox;
+         CREATE TABLE mailbox AS SELECT * FROM backup WHERE local_part <> 'u0'",
+    );
+    panel.apply(&[]).fails(2, &["created again"]);
+    assert!(panel.logs_in("u0@example.org", "secret"));
 }
 
 #[test]

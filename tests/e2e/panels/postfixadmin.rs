@@ -183,7 +183,7 @@ fn a_user_who_is_imported_again_has_the_same_identity() {
     panel.sql(&PostfixAdmin::default().mailbox("amy@example.org", &[]).sql());
     panel.import("postfixadmin", &[]);
     panel.site.ok(&["user", "del", "amy@example.org"]);
-    panel.import("postfixadmin", &[]);
+    assert_has(&panel.import("postfixadmin", &["--replace"]), &["1 new record"]);
     assert_eq!(panel.site.run(&["get", "/users/amy@example.org/identity"]).status, 1);
 
     panel.site.ok(&["set", "/users/amy@example.org/identity", "ann@example.org"]);

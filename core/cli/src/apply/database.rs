@@ -4,6 +4,7 @@ use std::{cell::RefCell, collections::HashSet, hash::BuildHasher};
 
 use foldhash::quality::FixedState;
 use rosterd_import::Item;
+use rosterd_panels::State;
 use rosterd_plugin::{Error, Result};
 use sha2::{Digest, Sha256};
 
@@ -33,21 +34,8 @@ impl Database {
         Self { source, last_notes: RefCell::default() }
     }
 
-    /// What the store remembers it by, unless it is given a name.
     pub fn name(&self) -> Result<String> {
-        // Named by their URL, two queries would delete each other's users. Named by its text, a query
-        // would lose track of its users at each edit.
-        if !self.source.is_panel() {
-            return Err(Error::invalid("give the --query a --name that no other source has"));
-        }
-        let url = match self.source.file()? {
-            Some(file) => format!("sqlite:{}", full_path(&file)?.display()),
-            None => self.source.shown(),
-        };
-        Ok(match self.source.table_prefix() {
-            Some(prefix) if !prefix.is_empty() => format!("{url} {prefix}"),
-            _ => url,
-        })
+        source_name(&self.source)
     }
 
     pub fn shown(&self) -> String {
@@ -72,9 +60,31 @@ impl Database {
             }
         })?;
         self.last_notes.replace(notes);
-        let tables_version = hex::encode(&Sha256::digest(state.tables_version)[..12]);
+        let tables_version = tables_version(&state);
         let mut content = collector.finish(state.has_unusable_account);
         content.database = Some(DatabaseState { tables_version, is_empty: state.is_empty });
         Ok(content)
     }
+}
+
+/// What the store remembers a database by, unless it is given a name.
+pub fn source_name(source: &DatabaseSource) -> Result<String> {
+    // Named by their URL, two queries would delete each other's users. Named by its text, a query
+    // would lose track of its users at each edit.
+    if !source.is_panel() {
+        return Err(Error::invalid("give the --query a --name that no other source has"));
+    }
+    let url = match source.file()? {
+        Some(file) => format!("sqlite:{}", full_path(&file)?.display()),
+        None => source.shown(),
+    };
+    Ok(match source.table_prefix() {
+        Some(prefix) if !prefix.is_empty() => format!("{url} {prefix}"),
+        _ => url,
+    })
+}
+
+/// The version of a database's tables, as the store remembers it.
+pub fn tables_version(state: &State) -> String {
+    hex::encode(&Sha256::digest(&state.tables_version)[..12])
 }

@@ -29,6 +29,8 @@
 //!
 //! The header of a database also has `tables`, which changes when they are created again. It tells a
 //! restore that is under way from the deletion of accounts.
+//!
+//! A header has `imported` if an [import](super::imported) began its rows, until an apply has finished.
 
 use std::{borrow::Cow, collections::VecDeque};
 
@@ -163,14 +165,39 @@ impl Memory {
         last.is_some_and(|last| self.tables_version.as_deref().is_some_and(|now| now != last))
     }
 
+    /// Whether an import began these rows, and no apply has finished since.
+    pub fn is_imported(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| text(header, "imported").is_some())
+    }
+
+    /// The header for a commit of an apply. The last one has a `digest`.
     pub fn new_header(&self, digest: Option<&str>) -> Node {
+        let is_imported = self.is_imported() && digest.is_none();
+        self.header_with(digest, self.tables_version.as_deref(), is_imported)
+    }
+
+    /// The header for a commit of an import; none if the rows are an apply's. It keeps the version of
+    /// the tables that the oldest rows came from.
+    pub fn header_after_import(&self) -> Option<Node> {
+        let tables = match &self.header {
+            None => self.tables_version.as_deref(),
+            Some(header) if self.is_imported() => text(header, "tables"),
+            Some(_) => return None,
+        };
+        Some(self.header_with(None, tables, true))
+    }
+
+    fn header_with(&self, digest: Option<&str>, tables: Option<&str>, is_imported: bool) -> Node {
         let mut fields = vec![
             ("source", self.source.as_str().into()),
             ("collection", self.collection.as_str().into()),
             ("token", format!("{:032x}", fastrand::u128(..)).into()),
         ];
         fields.extend(digest.map(|digest| ("digest", digest.into())));
-        fields.extend(self.tables_version.as_deref().map(|version| ("tables", version.into())));
+        fields.extend(tables.map(|version| ("tables", version.into())));
+        if is_imported {
+            fields.push(("imported", "true".into()));
+        }
         row_with(fields)
     }
 

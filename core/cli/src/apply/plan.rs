@@ -1,14 +1,14 @@
 //! Compares a source with the store and checks it, all before anything is written.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use indicatif::ProgressBar;
 use rosterd_check::{Problem, is_declarations, with_declarations};
 use rosterd_plugin::{Error, Key, Node, Result, fields::Schema, json};
-use rosterd_store::parse_record;
+use rosterd_store::{DepartedUsers, parse_record};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -84,10 +84,18 @@ pub async fn make(
     }
     memories.sort_by(|a, b| collection_order(&a.collection).cmp(&collection_order(&b.collection)));
 
-    let is_first_apply = memories.iter().all(|memory| memory.header.is_none());
-    if is_first_apply {
+    if memories.iter().all(|memory| memory.header.is_none()) {
         log::info!("the store has not had the source {:?} before", source.name);
     }
+    let is_first_apply =
+        memories.iter().all(|memory| memory.header.is_none() || memory.is_imported());
+    let imported = memories.iter().filter(|memory| memory.is_imported());
+    let imported: BTreeSet<_> = imported.map(|memory| memory.collection.clone()).collect();
+    let departed = if imported.is_empty() || target.is_missing("users") {
+        DepartedUsers::default()
+    } else {
+        target.store.departed_users().await?
+    };
 
     let schema = target.store.whole_schema().await?;
     let bar = progress::records("compared", None);
@@ -101,6 +109,8 @@ pub async fn make(
             resets: options.reset,
             is_from_database: source.is_database(),
             is_first_apply,
+            imported,
+            departed: Arc::new(departed),
         },
         steps: Sorter::default(),
         counts: Counts::default(),

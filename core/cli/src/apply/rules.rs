@@ -1,6 +1,9 @@
 //! What an apply does to one record, given what the source gave last time and what it gives now.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use rosterd_history::{Change, Difference, merge, secrets::restore_clear_text};
@@ -9,6 +12,7 @@ use rosterd_plugin::{
     fields::{Field, IDENTITY, LoginRole, Place, Schema},
     is_set, json,
 };
+use rosterd_store::DepartedUsers;
 use serde_json::value::RawValue;
 
 use super::memory::Entry;
@@ -57,8 +61,12 @@ pub struct Rules {
     /// Whether the source is a database, from which the store has usually been imported. A suspension
     /// that both have at first is then the source's.
     pub is_from_database: bool,
-    /// Whether the store has not had this source before.
+    /// Whether this source has not been applied before.
     pub is_first_apply: bool,
+    /// The collections that are remembered from an import.
+    pub imported: BTreeSet<String>,
+    /// Read only if there are such collections.
+    pub departed: Arc<DepartedUsers>,
 }
 
 /// What the source gave last time, with each password that it still gives in place of its stand-in.
@@ -108,6 +116,7 @@ impl Rules {
         };
         let record = match (stored, remembered) {
             (None, None) => Some(given.value.clone()),
+            (None, Some(_)) if self.may_be_undone_import(key) => Some(given.value.clone()),
             (None, Some(_)) if self.resets => {
                 let mut record = given.value.clone();
                 self.place(key).remove_secrets(&mut record);
@@ -136,6 +145,14 @@ impl Rules {
             }
         };
         Decision { record, kept }
+    }
+
+    /// Whether a record that the store lacks may be gone because its import was undone. That leaves the
+    /// memory behind. Only a deleted or renamed user leaves a trace, which also speaks for their forward.
+    fn may_be_undone_import(&self, key: &Key) -> bool {
+        let has_departed =
+            matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name());
+        self.imported.contains(key.collection()) && !has_departed
     }
 
     fn verdict(&self, at: Difference, versions: Versions) -> Verdict {
@@ -195,7 +212,7 @@ impl Rules {
     /// Whether a record that the store lacks is somebody new. At first, a database's users are those who
     /// have their mail already.
     pub fn creates_new_users(&self) -> bool {
-        !(self.is_from_database && self.is_first_apply)
+        !(self.is_from_database && (self.is_first_apply || self.imported.contains("users")))
     }
 
     /// Takes the folder of a name's earlier owner out of the record for its new one.

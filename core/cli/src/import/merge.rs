@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use rosterd_check::limits::Allocation;
 use rosterd_import::{Plan, Record, Role};
 use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, domain_of, json};
-use rosterd_store::Store;
+use rosterd_store::{DepartedUsers, Store};
 
-use super::{Options, report::Report, spool::Spool};
+use super::{Options, departed, report::Report, spool::Spool};
 
 /// A record takes two steps, so this fills one commit.
 const RECORDS: usize = 2048;
@@ -24,6 +24,7 @@ struct Batch {
 struct Merge<'a> {
     options: &'a Options,
     store: &'a Store,
+    departed: DepartedUsers,
     /// Whether a dry run has found that it cannot read the store, which may not exist yet.
     store_is_unreadable: bool,
     /// The users and aliases that a dry run would add, by domain.
@@ -36,8 +37,9 @@ pub async fn run(
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
+    let departed = departed::read(options, store).await?;
     let mut merge =
-        Merge { options, store, store_is_unreadable: false, additions: BTreeMap::new() };
+        Merge { options, store, departed, store_is_unreadable: false, additions: BTreeMap::new() };
     let mut batches = BTreeMap::<String, Batch>::new();
     for spooled in spool.into_parsed_records()? {
         let (mut record, notes) = spooled?;
@@ -69,6 +71,11 @@ impl Merge<'_> {
             let mut write = Write::new();
             for (record, _) in &batch.records {
                 let mut plan = record.plan(stored.get(&record.key), self.options.replace)?;
+                if matches!(plan, Plan::Create(_))
+                    && departed::would_revive(&self.departed, record, self.store).await?
+                {
+                    plan = departed::SKIP;
+                }
                 if let Plan::Create(own) | Plan::Change(own) = &mut plan {
                     write.steps.append(&mut own.steps);
                 }

@@ -1,6 +1,7 @@
 //! `import`: check all of the input first, then commit it in batches.
 
 mod audience;
+mod departed;
 mod for_server;
 pub mod jsonl;
 mod merge;
@@ -18,7 +19,10 @@ use std::{
 };
 
 use audience::Audience;
-use clap::{Args, builder::PossibleValuesParser};
+use clap::{
+    Args,
+    builder::{NonEmptyStringValueParser, PossibleValuesParser},
+};
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
 use problems::Problems;
@@ -30,6 +34,7 @@ use rosterd_store::{Overwrite, Store, reserved};
 use spool::{Origin, Spool};
 
 use crate::{
+    apply::ImportedSource,
     batches::Batches,
     database_source::{DatabaseOptions, DatabaseSource},
     exit::Ended,
@@ -52,9 +57,12 @@ pub struct Options {
     /// Say what would happen, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Overwrite records that exist and differ, as jsonl always does
+    /// Overwrite records that exist and differ, and bring back deleted users, as jsonl always does
     #[arg(long)]
     replace: bool,
+    /// For a panel, the --name that a later apply will give it [default: its URL]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    name: Option<String>,
     #[command(flatten)]
     reading: ReaderOptions,
     #[command(flatten)]
@@ -130,21 +138,26 @@ async fn import(
     audience: &Audience,
 ) -> Result<String> {
     let database = options.database()?;
+    let panel = database.as_ref().filter(|database| database.is_panel());
+    if options.name.is_some() && panel.is_none() {
+        return Err(Error::invalid("--name is only for a panel's database"));
+    }
     let mut report = report::Report::new(options.shown(), audience.clone());
     let checked = if let Some(database) = &database {
         other_server::check_database(database, store, &mut report)
+            .map(|(spool, state)| (spool, Some(state)))
     } else if let Some(reader) = options.reader()? {
-        other_server::check_file(options, &reader, store, &mut report)
+        other_server::check_file(options, &reader, store, &mut report).map(|spool| (spool, None))
     } else {
         return import_export(options, store, schema, audience).await;
     };
-    let spool = checked.map_err(|error| options.nothing_imported(error))?;
+    let (spool, state) = checked.map_err(|error| options.nothing_imported(error))?;
 
     report.bar.finish_and_clear();
     report.bar = audience.show(progress::records("importing", Some(spool.records())));
-    let is_panel = database.is_some_and(|database| database.is_panel());
-    let merged = if is_panel && !options.dry_run {
-        panel::write(spool, options.replace, store, &mut report).await
+    let merged = if let (Some(panel), Some(state), false) = (panel, state, options.dry_run) {
+        let source = ImportedSource::new(options.name.as_deref(), panel, &state)?;
+        panel::write(spool, &source, options, store, &mut report).await
     } else {
         merge::run(spool, options, store, &mut report).await
     };

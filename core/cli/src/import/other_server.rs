@@ -3,6 +3,7 @@
 use std::{collections::HashSet, mem::take};
 
 use rosterd_import::{Item, NoteKind, Reader, Role};
+use rosterd_panels::State;
 use rosterd_plugin::{Error, Result};
 use rosterd_store::Store;
 
@@ -25,39 +26,40 @@ pub fn check_file(
     }
     let (input, bar) = options.open(&report.audience)?;
     report.bar = bar;
-    check(|sink| reader.read(input, sink), store, report)
+    let (spool, ()) = check(|sink| reader.read(input, sink), store, report)?;
+    Ok(spool)
 }
 
 pub fn check_database(
     database: &DatabaseSource,
     store: &Store,
     report: &mut Report,
-) -> Result<Spool> {
+) -> Result<(Spool, State)> {
     let bar = report.audience.show(progress::records("read", None));
     report.bar = bar.clone();
     let read = |sink: Sink| {
         database.read(|item| {
             bar.inc(u64::from(matches!(item, Item::Record(_))));
             sink(item)
-        })?;
-        Ok(())
+        })
     };
     check(read, store, report)
 }
 
 type Sink<'a> = &'a mut dyn FnMut(Item) -> Result<()>;
 
-fn check(
-    read: impl FnOnce(Sink) -> Result<()>,
+/// Gives the records, and what `read` has returned.
+fn check<T>(
+    read: impl FnOnce(Sink) -> Result<T>,
     store: &Store,
     report: &mut Report,
-) -> Result<Spool> {
+) -> Result<(Spool, T)> {
     let mut spool = Spool::new()?;
     let mut domains = HashSet::new();
     // A record's notes are printed only once it is written. They would not be true of a record
     // that the store already has and keeps.
     let mut notes = Vec::new();
-    read(&mut |item| {
+    let returned = read(&mut |item| {
         match item {
             Item::Note(note) if note.kind == NoteKind::Skipped => {
                 notes.clear();
@@ -85,5 +87,5 @@ fn check(
         Ok(())
     })?;
     spool.refuse_duplicates()?;
-    Ok(spool)
+    Ok((spool, returned))
 }

@@ -4,18 +4,33 @@
 //! They are written as whole records, and so are not held to the limits of their domains: a panel
 //! has what it has, even if a limit was lowered since. Nor does a name that the store has had before
 //! get a fresh identity, since the panel's users have their mail already.
+//!
+//! Each commit also remembers what the panel gave, for a later `apply`.
 
 use std::{mem::take, pin::Pin, sync::Arc};
 
-use rosterd_import::{Plan, Record};
+use rosterd_import::{Plan, Record, Role};
 use rosterd_plugin::{Result, Write, fields::IDENTITY};
-use rosterd_store::{Records, Store};
+use rosterd_store::{DepartedUsers, Records, Store};
 
-use super::{report::Report, spool::Spool};
-use crate::batches::RECORDS;
+use super::{Options, departed, report::Report, spool::Spool};
+use crate::{
+    apply::{ImportedMemory, ImportedSource},
+    batches::RECORDS,
+};
 
-/// Records of one collection, each with its notes.
-type Batch = Vec<(Record, Vec<String>)>;
+struct Item {
+    record: Record,
+    notes: Vec<String>,
+    /// Whether to create it would bring back a user who has been deleted, or their forward.
+    would_revive: bool,
+    /// Whether an apply would find it under the same key. If not, the apply must not learn of it, or it
+    /// would take the record for one that the panel has dropped.
+    has_panels_spelling: bool,
+}
+
+/// Records of one collection.
+type Batch = Vec<Item>;
 
 struct PendingCommit {
     batch: Arc<Batch>,
@@ -26,12 +41,22 @@ struct Writer<'a> {
     store: &'a Store,
     replace: bool,
     report: &'a mut Report,
+    /// Of the current collection. A file store has no place for it.
+    memory: Option<ImportedMemory>,
     committing: Option<PendingCommit>,
 }
 
-pub async fn write(spool: Spool, replace: bool, store: &Store, report: &mut Report) -> Result<()> {
-    let mut writer = Writer { store, replace, report, committing: None };
-    let written = writer.write_all(spool).await;
+pub async fn write(
+    spool: Spool,
+    source: &ImportedSource,
+    options: &Options,
+    store: &Store,
+    report: &mut Report,
+) -> Result<()> {
+    let departed = departed::read(options, store).await?;
+    let mut writer =
+        Writer { store, replace: options.replace, report, memory: None, committing: None };
+    let written = writer.write_all(spool, source, &departed).await;
     // After a failure a commit may still be on its way, and what it changes must be told.
     let committed = writer.await_commit().await;
     store.await_revocation().await;
@@ -39,24 +64,34 @@ pub async fn write(spool: Spool, replace: bool, store: &Store, report: &mut Repo
 }
 
 impl Writer<'_> {
-    async fn write_all(&mut self, spool: Spool) -> Result<()> {
+    async fn write_all(
+        &mut self,
+        spool: Spool,
+        source: &ImportedSource,
+        departed: &DepartedUsers,
+    ) -> Result<()> {
         let mut batch = Batch::new();
         let mut collection = String::new();
         let mut is_file_store = false;
         for spooled in spool.into_parsed_records()? {
             let (mut record, notes) = spooled?;
-            record.key = self.store.stored_key(record.key).await?;
+            let stored_key = self.store.stored_key(record.key.clone()).await?;
+            let has_panels_spelling = stored_key == record.key;
+            record.key = stored_key;
             if record.key.collection() != collection {
                 self.commit(take(&mut batch)).await?;
                 collection = record.key.collection().into();
                 is_file_store = self.store.rewrites_store(&collection)?;
+                self.memory =
+                    if is_file_store { None } else { Some(source.memory_of(&collection)) };
                 self.store.prepare_indexes(&collection).await?;
             }
             // A file store takes all its records at once, since each commit rewrites it.
             if batch.len() == RECORDS && !is_file_store {
                 self.commit(take(&mut batch)).await?;
             }
-            batch.push((record, notes));
+            let would_revive = departed::would_revive(departed, &record, self.store).await?;
+            batch.push(Item { record, notes, would_revive, has_panels_spelling });
         }
         self.commit(batch).await
     }
@@ -66,12 +101,21 @@ impl Writer<'_> {
         if batch.is_empty() {
             return Ok(());
         }
-        let keys = batch.iter().map(|(record, _)| record.key.clone()).collect();
+        let mut keys: Vec<_> = batch.iter().map(|item| item.record.key.clone()).collect();
+        let memory = self.memory.clone();
+        if let Some(memory) = &memory {
+            keys.append(&mut memory.keys(keys.iter())?);
+        }
         let batch = Arc::new(batch);
         let to_write = Arc::clone(&batch);
         let replace = self.replace;
         let edit = move |stored: &mut Records| {
-            to_write.iter().map(|(record, _)| put(record, replace, stored)).collect()
+            let plans = to_write.iter().map(|item| put(item, replace, stored));
+            let plans = plans.collect::<Result<Vec<_>>>()?;
+            if let Some(memory) = &memory {
+                remember(memory, &to_write, &plans, stored)?;
+            }
+            Ok(plans)
         };
         let plans = Box::pin(self.store.rewrite(keys, edit));
         self.committing = Some(PendingCommit { batch, plans });
@@ -80,16 +124,20 @@ impl Writer<'_> {
 
     async fn await_commit(&mut self) -> Result<()> {
         let Some(PendingCommit { batch, plans }) = self.committing.take() else { return Ok(()) };
-        for ((record, notes), plan) in batch.iter().zip(plans.await?) {
-            self.report.record(record, &plan, notes);
+        for (item, plan) in batch.iter().zip(plans.await?) {
+            self.report.record(&item.record, &plan, &item.notes);
         }
         Ok(())
     }
 }
 
 /// Writes a record if its plan says so, and gives the plan for the report.
-fn put(record: &Record, replace: bool, stored: &mut Records) -> Result<Plan> {
+fn put(item: &Item, replace: bool, stored: &mut Records) -> Result<Plan> {
+    let record = &item.record;
     let Some(old) = stored.get(&record.key)? else {
+        if item.would_revive {
+            return Ok(departed::SKIP);
+        }
         stored.put(&record.key, record.node.clone());
         return Ok(Plan::Create(Write::new()));
     };
@@ -103,4 +151,26 @@ fn put(record: &Record, replace: bool, stored: &mut Records) -> Result<Plan> {
         stored.put(&record.key, new);
     }
     Ok(plan)
+}
+
+/// Remembers the records that the store now holds as the panel gave them.
+fn remember(
+    memory: &ImportedMemory,
+    batch: &Batch,
+    plans: &[Plan],
+    stored: &mut Records,
+) -> Result<()> {
+    let mut given = Vec::new();
+    for (item, plan) in batch.iter().zip(plans) {
+        let Record { key, node, role, .. } = &item.record;
+        let is_news = match plan {
+            Plan::Create(_) | Plan::Change(_) => true,
+            Plan::Unchanged => !memory.has(key, stored)?,
+            Plan::Skip(_) => false,
+        };
+        if is_news && *role == Role::Whole && item.has_panels_spelling {
+            given.push((key, node));
+        }
+    }
+    memory.remember(&given, stored)
 }

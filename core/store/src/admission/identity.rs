@@ -3,6 +3,9 @@
 //! It is their own name unless their record has another. A rename therefore stores the old name there.
 //! When a user is deleted or renamed, their identity gets a **mark**, a reserved record that is named
 //! by its hash and stays for good. A new user whose name has a mark gets a fresh identity.
+//!
+//! A mark is empty, unless the user went because their creation was undone. It is then
+//! `{"undone": "true"}`, which lets an import create them again.
 
 use rosterd_plugin::{
     Key, Node, ascii_spelling,
@@ -13,7 +16,9 @@ use sha2::{Digest, Sha256};
 
 use crate::reserved;
 
-const USERS: &str = "users";
+pub const USERS: &str = "users";
+pub const MARK_PREFIX: &str = "used-";
+const UNDONE: &str = "undone";
 const HASH_BYTES: usize = 12;
 const RANDOM_CHARACTERS: usize = 8;
 
@@ -36,7 +41,16 @@ pub fn keep(old: &Node, new: &mut Node) {
 /// The key of an identity's mark.
 pub fn mark(identity: &str) -> Option<Key> {
     let hash = Sha256::digest(ascii_spelling(&fold_case(identity)).as_bytes());
-    Key::new(reserved::ACCOUNTS, &format!("used-{}", hex::encode(&hash[..HASH_BYTES]))).ok()
+    Key::new(reserved::ACCOUNTS, &format!("{MARK_PREFIX}{}", hex::encode(&hash[..HASH_BYTES]))).ok()
+}
+
+/// The mark of a user whose creation has been undone.
+pub fn left_by_undo() -> Node {
+    Node::from_iter([(UNDONE, Node::from("true"))])
+}
+
+pub fn is_left_by_undo(mark: &Node) -> bool {
+    mark.get([UNDONE]).is_some()
 }
 
 /// The key of the mark that a user's own name would have. It is none for any other record.

@@ -4,6 +4,7 @@
 
 mod bulk;
 mod cached_lookup;
+pub mod departed;
 pub mod expiring;
 pub mod history;
 pub mod lease;

@@ -28,6 +28,8 @@ pub struct Effects {
     is_undo: bool,
     /// The marks of the identities that no new user may get from now on.
     pub marks: BTreeSet<Key>,
+    /// Those of them whose users went because their creation was undone.
+    pub undone: BTreeSet<Key>,
     /// The users who have been given a fresh identity.
     pub new_owners: Vec<Key>,
     pub needs: Needs,
@@ -43,6 +45,7 @@ impl Effects {
             to_index: Vec::new(),
             is_undo: actor.as_command().is_some_and(|command| command.undoes.is_some()),
             marks: BTreeSet::new(),
+            undone: BTreeSet::new(),
             new_owners: Vec::new(),
             needs: Needs::new(),
         }
@@ -55,6 +58,9 @@ impl Effects {
             && (!self.is_undo || identity::has_been_used(&self.schema, key, record))
         {
             self.marks.extend(identity::mark_of_user(key));
+            if self.is_undo {
+                self.undone.extend(identity::mark_of_user(key));
+            }
         }
     }
 

@@ -25,7 +25,7 @@ use step::{StepRunner, Stop};
 
 use crate::{
     actor::{Actor, Caller},
-    admission::{Needs, facts::Facts, guard},
+    admission::{Needs, facts::Facts, guard, identity},
     field::{self, RECORD_DEPTH},
     record,
 };
@@ -207,7 +207,8 @@ impl Draft {
         self.needs.extend(effects.needs);
         self.new_owners.extend(effects.new_owners);
         for mark in effects.marks {
-            self.put(&mark, Node::EMPTY);
+            let is_undone = effects.undone.contains(&mark);
+            self.put(&mark, if is_undone { identity::left_by_undo() } else { Node::EMPTY });
         }
     }
 
