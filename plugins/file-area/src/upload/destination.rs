@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use rustix::fs::OFlags;
+use rustix::fs::{Advice, OFlags, fadvise};
 
 use super::content::Content;
 use crate::{
@@ -17,6 +17,9 @@ use crate::{
     marker,
 };
 
+/// The disk is asked to write each stretch of this many bytes as soon as it has arrived.
+const WRITEBACK_BYTES: u64 = 8 << 20;
+
 /// A file that has each byte at the offset that it will have in the end.
 pub struct Destination {
     pub file: File,
@@ -24,6 +27,8 @@ pub struct Destination {
     name: String,
     kind: Kind,
     is_synced: bool,
+    /// The offset from which the disk has not been asked to write. It is none before the first write.
+    writeback_from: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,27 +52,31 @@ pub enum Install {
 }
 
 impl Destination {
+    fn new(file: File, folder: Folder, name: String, kind: Kind) -> Self {
+        Self { file, folder, name, kind, is_synced: false, writeback_from: None }
+    }
+
     /// Opens the file called `name` to extend it. If it `appends`, each write goes to the file's end,
     /// and so spares what a local program has added meanwhile.
     pub fn in_place(folder: Folder, name: &str, appends: bool) -> Result<Self> {
         let flags = if appends { OFlags::WRONLY | OFlags::APPEND } else { OFlags::WRONLY };
         let file = folder.open(name, flags)?;
         attributes::clear_set_id_bits(&file)?;
-        Ok(Self { file, folder, name: name.into(), kind: Kind::InPlace, is_synced: false })
+        Ok(Self::new(file, folder, name.into(), Kind::InPlace))
     }
 
     pub fn for_new_file(folder: Folder, upload_id: &str, creation: Creation) -> Result<Self> {
         let name = marker::hidden_name(upload_id);
         let file = folder.create_file(&name, 0o666)?;
         creation.apply(&file, &folder)?;
-        Ok(Self { file, folder, name, kind: Kind::New, is_synced: false })
+        Ok(Self::new(file, folder, name, Kind::New))
     }
 
     /// The existing file may be a secret, so only the server can read the new bytes meanwhile.
     pub fn for_existing_file(folder: Folder, upload_id: &str) -> Result<Self> {
         let name = marker::hidden_name(upload_id);
         let file = folder.create_file(&name, 0o600)?;
-        Ok(Self { file, folder, name, kind: Kind::Replacement, is_synced: false })
+        Ok(Self::new(file, folder, name, Kind::Replacement))
     }
 
     pub fn is_in_place(&self) -> bool {
@@ -95,7 +104,19 @@ impl Destination {
     pub fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.check_not_removed()?;
         self.is_synced = false;
-        Ok(self.file.write_all_at(bytes, offset)?)
+        self.file.write_all_at(bytes, offset)?;
+        self.start_writeback(offset..offset + bytes.len() as u64);
+        Ok(())
+    }
+
+    /// Lets the disk work while the file arrives, so that little is left for the sync at the end.
+    fn start_writeback(&mut self, written: Range<u64>) {
+        let from = *self.writeback_from.get_or_insert(written.start);
+        if written.end.saturating_sub(from) >= WRITEBACK_BYTES {
+            // On this advice Linux begins to write the pages, and does not wait for them.
+            _ = fadvise(&self.file, from, None, Advice::DontNeed);
+            self.writeback_from = Some(written.end);
+        }
     }
 
     pub fn set_size(&mut self, size: u64) -> Result<()> {

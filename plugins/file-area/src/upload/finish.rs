@@ -4,6 +4,7 @@ use tokio::time::sleep;
 
 use super::{destination::Install, replacement, writing::Upload};
 use crate::{
+    account::Account,
     attributes::where_permitted,
     counters::{RETRY_AFTER, user_field},
     disk::{Entry, Folder},
@@ -14,6 +15,12 @@ use crate::{
     path::AreaPath,
     report::UploadSummary,
 };
+
+/// Makes the name of a file that has been published durable.
+fn sync_name(account: &Account, path: &AreaPath) -> Result<()> {
+    let (folder, _) = account.root.parent_of(path)?;
+    folder.sync()
+}
 
 impl<'a> Upload<'a> {
     /// Does the slow part of storing the file, which needs no lock and can still be discarded.
@@ -66,7 +73,11 @@ impl<'a> Upload<'a> {
         let (stored, is_settled) = match published {
             Ok((_locks, intent)) => {
                 self.registration = None;
-                let synced = self.sync_name();
+                let synced = if self.destination.is_in_place() {
+                    Ok(())
+                } else {
+                    sync_name(account, &self.plan.location.path)
+                };
                 let is_settled = account.settle(intent, &counters).await;
                 self.plan.location.remember().await;
                 (synced, is_settled)
@@ -97,15 +108,6 @@ impl<'a> Upload<'a> {
         }
         stored?;
         if self.progress.complete { Ok(()) } else { Err(FileError::Interrupted) }
-    }
-
-    /// Makes the name of a file that has been published durable.
-    fn sync_name(&self) -> Result<()> {
-        if self.destination.is_in_place() {
-            return Ok(());
-        }
-        let (folder, _) = self.account.root.parent_of(&self.plan.location.path)?;
-        folder.sync()
     }
 
     fn keeps_bytes_after(&self, error: &FileError) -> bool {
