@@ -3,7 +3,11 @@
 //! rosterd, Pure-FTPd and ProFTPD have their users in one MariaDB. vsftpd lets anyone in, and OpenSSH
 //! reads one key from a file, which is the cheapest for each.
 
-use std::{net::TcpStream, path::PathBuf};
+use std::{
+    fs::File,
+    net::TcpStream,
+    path::{Path, PathBuf},
+};
 
 use rosterd_tests::{Database, Process, Server, Site, free_port, root, run};
 
@@ -31,6 +35,14 @@ impl Target {
 
     pub fn user(self, number: usize) -> String {
         self.only_user.map_or_else(|| format!("u{number}"), String::from)
+    }
+
+    /// Makes an upload as durable as rosterd does by itself. No peer has a setting for that.
+    pub fn sync_if_peer(self, file: &Path) {
+        if self.name != "rosterd" {
+            File::open(file).unwrap().sync_all().unwrap();
+            File::open(file.parent().unwrap()).unwrap().sync_all().unwrap();
+        }
     }
 }
 

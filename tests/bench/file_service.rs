@@ -160,11 +160,16 @@ pub fn large_file() {
     let site = &servers.site;
     let mebibytes = scaled(1024);
     site.write("large", Vec::from_iter((0..1 << 20).map(|_| fastrand::u8(..))).repeat(mebibytes));
-    row(&format!("SFTP: upload {mebibytes} MiB, in MiB"), "≥ 1", &servers.sftp, |target| {
-        reset(site, "root/u0/up");
-        rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();
-        per_second(mebibytes, || drop(sftp(site, target, "put large up/large")))
-    });
+    row(
+        &format!("SFTP: upload {mebibytes} MiB, in MiB, synced"),
+        "≥ 1",
+        &servers.sftp,
+        |target| {
+            reset(site, "root/u0/up");
+            rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();
+            per_second(mebibytes, || drop(sftp(site, target, "put -f large up/large")))
+        },
+    );
     row(&format!("SFTP: download {mebibytes} MiB, in MiB"), "≥ 1", &servers.sftp, |target| {
         per_second(mebibytes, || drop(sftp(site, target, "get up/large /dev/null")))
     });
