@@ -35,7 +35,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Sent {
 
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Response> {
         let (Extension(visit), Path(user), Extension(form)) =
-            FromRequestParts::from_request_parts(request, state).await?;
+            <(Extension<_>, Path<_>, Extension<_>)>::from_request_parts(request, state).await?;
         Ok(Self { visit, user, form })
     }
 }
