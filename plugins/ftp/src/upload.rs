@@ -18,7 +18,8 @@ use crate::{
 const GRACE: Duration = Duration::from_millis(1);
 const GRACE_WHEN_REPLACING: Duration = Duration::from_millis(10);
 
-/// Receives a file. If the client has `announced` its size, an upload of that size needs no grace.
+/// Receives a file. If the client has `announced` its size, an upload of that size needs no grace, and
+/// a file that ends up smaller is a broken upload.
 pub async fn receive(
     transfer: Transfer<'_>,
     path: &ClientPath,
@@ -39,7 +40,11 @@ pub async fn receive(
     let mut received = receive_all(&mut data, &mut upload, chunk, line_ends).await;
     if received.is_ok() {
         data.shutdown().await;
-        if announced != Some(upload.received()) {
+        // A client that resumes announces either the whole file or its rest, and the file reaches both.
+        // The size of a text depends on its line ends, so that proves nothing.
+        if !is_text && announced.is_some_and(|size| upload.file_size() < size) {
+            received = Err(FileError::Interrupted);
+        } else if announced != Some(upload.received()) {
             received = confirm_end(&mut data, &mut upload).await;
         }
     }

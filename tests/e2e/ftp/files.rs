@@ -109,6 +109,25 @@ fn a_client_that_aborts_or_vanishes_replaces_nothing() {
 }
 
 #[test]
+fn an_upload_that_is_smaller_than_announced_can_be_resumed_but_replaces_nothing() {
+    let pair = Pair::new(json!({"amy": {}}));
+    let mut amy = pair.login(0, "amy");
+    amy.expect("ALLO 10", "200");
+    assert_eq!(amy.send("STOR file", b"0123"), "426");
+    amy.expect("ALLO 10", "200");
+    amy.expect("REST 4", "350");
+    assert_eq!(amy.send("STOR file", b"456789"), "226");
+
+    amy.expect("ALLO 10", "200");
+    assert_eq!(amy.send("STOR file", b"new"), "426");
+    assert_eq!(amy.fetch("RETR file").unwrap(), b"0123456789");
+
+    amy.expect("TYPE A", "200");
+    amy.expect("ALLO 3", "200");
+    assert_eq!(amy.send("STOR text", b"a\r\n"), "226");
+}
+
+#[test]
 fn quit_before_the_reply_lets_an_upload_finish() {
     let pair = Pair::new(json!({"amy": {}}));
     pair.site.write("root/amy/file", "old");

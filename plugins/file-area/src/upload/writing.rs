@@ -110,6 +110,11 @@ impl<'a> Upload<'a> {
         self.progress.bytes
     }
 
+    /// The size that the file will have if the upload is kept.
+    pub fn file_size(&self) -> u64 {
+        self.content.size
+    }
+
     /// Whether keeping the upload would destroy a part of the file that is there.
     pub fn destroys_old_bytes(&self) -> bool {
         self.content.destroys_old_bytes()
