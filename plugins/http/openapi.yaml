@@ -928,6 +928,7 @@ components:
       required: [changes]
       properties:
         changes: {type: array, items: {$ref: "#/components/schemas/fieldChange"}}
+        confirmation: {$ref: "#/components/schemas/confirmation"}
     fieldChange:
       type: object
       required: [field]

@@ -58,3 +58,25 @@ fn a_token_makes_another_only_with_the_password() {
     let (_, second) = add(json!({"password": "old"}));
     assert_eq!(status(&cluster, second["secret"].as_str().unwrap()), 200);
 }
+
+#[test]
+fn a_token_adds_an_ssh_key_only_with_the_password_and_removes_one_without() {
+    const KEY: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f amy";
+    let cluster = Cluster::on("sqlite:roster.db");
+    let token = cluster.site.ok(&["user", "token", "add", AMY, "script"]);
+    let keys = format!("/users/{AMY}/publickeys");
+    let send = |request: &str, body: Value| rest(&cluster.a, &token, request, body).0;
+    let edit = format!("PATCH /v1/users/{AMY}");
+    let add = |confirmation: Value| {
+        let changes = json!([{"field": "publickeys", "new": [KEY]}]);
+        send(&edit, json!({"changes": changes, "confirmation": confirmation}))
+    };
+    assert_eq!([add(Value::Null), add(json!({"password": "wrong"}))], [400, 400]);
+    assert_eq!(send(&format!("PUT /v1/tree{keys}"), json!([KEY])), 400);
+    cluster.site.run(&["get", &keys]).fails(1, &["absent"]);
+
+    assert_eq!(add(json!({"password": "old"})), 200);
+    assert_eq!(cluster.site.ok(&["get", &format!("{keys}/1")]), KEY);
+    assert_eq!(send(&edit, json!({"changes": [{"field": "publickeys", "old": [KEY]}]})), 200);
+}

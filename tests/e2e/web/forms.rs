@@ -127,10 +127,11 @@ fn a_user_sets_and_removes_a_forward_a_vacation_and_a_key() {
         303
     );
     assert_eq!(hosting.get("/users/amy@example.org/vacation/text"), "Away.\nAmy");
-    assert_eq!(
-        amy.fill("/users/amy@example.org/files", "fields", &[("publickeys", KEY)]).status,
-        303
-    );
+    let mut add_key = |password| {
+        let typed = [("publickeys", KEY), ("confirmation/password", password)];
+        amy.fill("/users/amy@example.org/files", "fields", &typed).status
+    };
+    assert_eq!([add_key(""), add_key("not this one"), add_key(super::PASSWORD)], [400, 400, 303]);
     assert_eq!(hosting.get("/users/amy@example.org/publickeys/1"), KEY);
     assert_has(
         &amy.get("/users/amy@example.org/history").body,

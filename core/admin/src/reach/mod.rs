@@ -41,6 +41,8 @@ pub struct Reach {
     pub domains: BTreeSet<String>,
     /// The users who read all of LDAP, each in their one form.
     readers: BTreeSet<String>,
+    /// Whether this request has come with their main password.
+    pub is_confirmed: bool,
 }
 
 /// A domain or an address, whatever its letter case and however it is spelt.
@@ -73,7 +75,15 @@ impl Reach {
         }
         let readers = if domains.is_empty() { BTreeSet::new() } else { readers(admin).await? };
         let (store, accounts) = (store.clone(), admin.accounts.clone());
-        Ok(Some(Self { store, accounts, schema, user: user.clone(), domains, readers }))
+        Ok(Some(Self {
+            store,
+            accounts,
+            schema,
+            user: user.clone(),
+            domains,
+            readers,
+            is_confirmed: false,
+        }))
     }
 
     /// The highest role that they have towards any record.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rosterd_plugin::{
     Declined, Error, Key, Node, Outcome, Path, Result, Step, Write, domain_of,
-    fields::{ADMIN_MAY_ENABLE, Field, Index, Known, MANAGES, Role},
+    fields::{ADMIN_MAY_ENABLE, Field, Index, Known, MANAGES, PUBLIC_KEYS, Role},
     is_one_address, is_one_word, is_set,
 };
 use rosterd_store::Freshness;
@@ -252,12 +252,16 @@ impl Reach {
         Ok(())
     }
 
-    /// Refuses a new item of a list that would lead out of the reach.
+    /// Refuses a new item of a list that would lead out of the reach, or outlast the caller's login.
     fn allow_item(&self, record: &Opened, field: &str, item: &str) -> Result<()> {
         let is_managed = |domain: &str| self.domains.contains(&one_form(domain));
         match (record.key.collection(), field) {
             (USERS, MANAGES) if !is_managed(item) => {
                 Err(Error::denied(format!("you do not manage {item}")))
+            }
+            // A stolen token or session must not leave a way in that stays when it is revoked.
+            (USERS, PUBLIC_KEYS) if self.is_own(&record.key) && !self.is_confirmed => {
+                Err(Error::invalid("confirm a new SSH key with your password"))
             }
             (_, SENDERS) if !is_one_address(item) || !domain_of(item).is_some_and(is_managed) => {
                 Err(Error::denied(format!("{item} is not an address in a domain that you manage")))

@@ -115,7 +115,12 @@ impl Call<'_> {
     }
 
     async fn commit_or_conflict(&self, write: Write) -> Answer<()> {
-        match self.write(write, Write::new()).await? {
+        self.commit_if(write, Write::new()).await
+    }
+
+    /// As [`Call::commit_or_conflict`], with further conditions on fields that the caller cannot see.
+    async fn commit_if(&self, write: Write, hidden_conditions: Write) -> Answer<()> {
+        match self.write(write, hidden_conditions).await? {
             Outcome::Done(_) => Ok(()),
             Outcome::Declined(_) => Err(conflict("someone else has changed this meanwhile")),
         }
@@ -172,7 +177,7 @@ impl Answered for Create {
 
 impl Answered for Edit {
     async fn answer(self, call: Call<'_>) -> Answer<Written> {
-        let call = call.in_one_change();
+        let mut call = call.in_one_change();
         call.require_writing()?;
         let key = call.key(&self.collection, &self.name).await?;
         call.unchecked.catch_up(&key.path()).await?;
@@ -205,7 +210,12 @@ impl Answered for Edit {
             };
         }
         conditions.steps.extend(changes.steps);
-        call.commit_or_conflict(conditions).await.map_err(|failure| call.locate(&key, failure))?;
+        let is_same_password = match &self.confirmation {
+            Some(confirmation) => call.confirm_own_keys(confirmation).await?,
+            None => Write::new(),
+        };
+        let committed = call.commit_if(conditions, is_same_password).await;
+        committed.map_err(|failure| call.locate(&key, failure))?;
         Ok(call.written(Vec::new()))
     }
 }

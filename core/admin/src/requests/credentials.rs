@@ -68,6 +68,33 @@ impl Call<'_> {
         }
         // Only a session has begun with a code.
         let needs_code = changed != Changed::AppPasswordOrToken || session.is_none();
+        let editor = editor.only_if(self.check_confirmation(user, confirmation, needs_code).await?);
+        Ok(match session {
+            Some(session) => editor.keeping_session(session),
+            None => editor,
+        })
+    }
+
+    /// Lets a user or an admin give themselves SSH keys in this request, as they would an app password.
+    /// It gives the condition that their password has not changed since.
+    pub(super) async fn confirm_own_keys(&mut self, confirmation: &Confirmation) -> Answer<Write> {
+        let Some(reach) = &self.reach else { return Ok(Write::new()) };
+        let needs_code = self.session().is_none();
+        let is_same_password =
+            self.check_confirmation(&reach.user, confirmation, needs_code).await?;
+        if let Some(reach) = &mut self.reach {
+            reach.is_confirmed = true;
+        }
+        Ok(is_same_password)
+    }
+
+    /// Checks the caller's password, and gives the condition that it has not changed since.
+    async fn check_confirmation(
+        &self,
+        user: &Key,
+        confirmation: &Confirmation,
+        needs_code: bool,
+    ) -> Answer<Write> {
         let login = Login {
             user: user.name().as_bytes(),
             password: b"",
@@ -75,13 +102,7 @@ impl Call<'_> {
             remote: self.caller.remote,
         };
         let client = self.admin.store.actor();
-        let is_same_password =
-            self.admin.accounts.confirm(&login, confirmation, needs_code, client);
-        let editor = editor.only_if(is_same_password.await?);
-        Ok(match session {
-            Some(session) => editor.keeping_session(session),
-            None => editor,
-        })
+        self.admin.accounts.confirm(&login, confirmation, needs_code, client).await
     }
 
     /// Refuses a weak password, unless an operator sets it for someone else.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::credentials::Confirmation;
 use crate::{Node, fields::Field};
 
 super::requests! {
@@ -121,6 +122,8 @@ pub struct Edit {
     pub name: String,
     /// The fields that change.
     pub changes: Vec<FieldChange>,
+    /// A user or an admin needs it to give themselves an SSH key.
+    pub confirmation: Option<Confirmation>,
 }
 
 /// One field of an [`Edit`].

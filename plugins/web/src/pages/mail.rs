@@ -151,7 +151,7 @@ async fn write_forward(visit: &Visit, user: &str, form: &Submitted) -> Result<Wr
         }
         Some(_) => {
             let changes = vec![FieldChange { field: TO.into(), old, new: Some(list) }];
-            visit.call(&Edit { collection, name, changes }).await
+            visit.call(&Edit { collection, name, changes, confirmation: None }).await
         }
     }
 }

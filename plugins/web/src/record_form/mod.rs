@@ -14,12 +14,14 @@ use rosterd_plugin::{
         Failure,
         records::{Edit, FieldChange, Record, Written},
     },
+    fields::PUBLIC_KEYS,
 };
 pub use sections::Tab;
 
 use crate::{
     collection::Collection,
     old_value,
+    pages::security,
     submitted::Submitted,
     view::{Form, Group, Input, Refusal},
     visit::Visit,
@@ -54,6 +56,10 @@ pub fn build(
             }
             form = old_value::add_to(form, item.path(), current);
             inputs.push(input);
+            if item.path() == PUBLIC_KEYS && record.name == visit.user() && !visit.is_operator() {
+                let password = security::current_password().optional();
+                inputs.push(password.hint("You need it only to add a key."));
+            }
         }
         if inputs.is_empty() {
             continue;
@@ -103,7 +109,7 @@ pub async fn save(
             changes.push(FieldChange { field: field.into(), old, new: item.parse_new(&typed)? });
         }
     }
-    visit
-        .call(&Edit { collection: collection.name().into(), name: record.name.clone(), changes })
-        .await
+    let confirmation = security::confirmation(submitted).filter(|typed| !typed.password.is_empty());
+    let (collection, name) = (collection.name().into(), record.name.clone());
+    visit.call(&Edit { collection, name, changes, confirmation }).await
 }

@@ -131,6 +131,10 @@ impl Input {
         Self { is_required: true, ..self }
     }
 
+    pub fn optional(self) -> Self {
+        Self { is_required: false, ..self }
+    }
+
     pub fn focused(self) -> Self {
         Self { has_focus: true, ..self }
     }
