@@ -8,7 +8,7 @@ use rosterd_store::{Store, parse_record};
 
 use crate::{DOMAINS, names};
 
-const DISABLED: &str = "disabled";
+pub(crate) const DISABLED: &str = "disabled";
 const ALIAS_OF: &str = "alias_of";
 const RECORDS_PER_COMMIT: usize = 2000;
 

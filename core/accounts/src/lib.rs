@@ -65,7 +65,7 @@ use rosterd_events::Events;
 use rosterd_plugin::{Key, Result};
 use rosterd_store::{Actor, Store};
 use rules::LoginFields;
-pub use sessions::WEB;
+pub use sessions::{WEB, suspends_users};
 pub use tokens::HTTP;
 
 /// The collection of the accounts.

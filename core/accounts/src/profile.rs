@@ -12,7 +12,7 @@ use crate::{Accounts, DOMAINS, USERS, user_key};
 
 /// How many records are read at once. Reads that start together share their round trips to the
 /// store, and this many leave room for others in the burst that its read queue takes.
-const READS_AT_ONCE: usize = 256;
+pub(crate) const READS_AT_ONCE: usize = 256;
 
 impl Accounts {
     /// Those of `fields` that a user has or inherits, with each size in bytes. In an outage,

@@ -13,7 +13,7 @@ use crate::{
     history::tell_how_to_undo,
     listing::{self, Listing},
     progress::count,
-    question,
+    question, user,
 };
 
 const DOMAINS: &str = "domains";
@@ -120,7 +120,10 @@ pub async fn run(command: Command, store: &Store, out: &mut Out) -> Ended {
         }
         Command::List { json } => list(store, json, out).await,
         Command::Show { name, json } => show(store, &name, json, out).await,
-        Command::Disable { name } => set_disabled(store, &name, true).await,
+        Command::Disable { name } => {
+            set_disabled(store, &name, true).await?;
+            user::end_refused_sessions(store).await
+        }
         Command::Enable { name } => {
             set_disabled(store, &name, false).await?;
             let (key, record) = read(store, &name).await?;

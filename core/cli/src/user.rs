@@ -17,6 +17,14 @@ use crate::{
 
 const USERS: &str = "users";
 
+/// Ends the web sessions of those whom a command has just suspended.
+pub async fn end_refused_sessions(store: &Store) -> Ended {
+    let accounts = Accounts::new(store.clone(), LastLogin::Never)?;
+    accounts.delete_refused_sessions().await;
+    accounts.close();
+    Ok(())
+}
+
 pub async fn run(command: User, config: &Config, store: &Store, out: &mut Out) -> Ended {
     // An operator who tries a password is not the user logging in.
     let accounts = Accounts::new(store.clone(), LastLogin::Never)?;

@@ -5,7 +5,7 @@ use rosterd_tests::{
     wait_until,
 };
 
-use super::{AMY, Hosting, PASSWORD, serve};
+use super::{AMY, Hosting, OPERATOR, PASSWORD, serve};
 
 const AMYS_PAGE: &str = "/users/amy@example.org";
 const SECURITY: &str = "/users/amy@example.org/security";
@@ -74,6 +74,25 @@ fn a_session_works_on_every_server_and_ends_on_all_at_logout_or_a_revocation() {
         revoke(&mut amy);
         assert!(!is_logged_in(&mut elsewhere) && !is_logged_in(&mut amy));
     }
+}
+
+#[test]
+fn a_session_stays_ended_when_a_suspension_is_lifted_and_others_go_on() {
+    let hosting = Hosting::start();
+    let site = &hosting.site;
+    site.ok(&["set", "/users/amy@example.org/groups/-", "staff"]);
+    let mut operator = hosting.log_in(OPERATOR);
+    for record in [AMYS_PAGE, "/groups/staff", "/domains/example.org"] {
+        let mut amy = hosting.log_in(AMY);
+        let flag = format!("{record}/disabled");
+        site.ok(&["set", &flag, "true"]);
+        site.ok(&["del", &flag]);
+        assert!(!is_logged_in(&mut amy), "{record}");
+    }
+    let mut amy = hosting.log_in(AMY);
+    site.ok(&["domain", "disable", "example.org"]);
+    site.ok(&["domain", "enable", "example.org"]);
+    assert!(!is_logged_in(&mut amy) && is_logged_in(&mut operator));
 }
 
 #[test]

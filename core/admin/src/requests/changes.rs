@@ -269,6 +269,9 @@ impl Answered for SetDisabled {
             for domain in &keys {
                 domains::set_disabled(&call.whole_tree(), domain, self.disabled).await?;
             }
+            if self.disabled {
+                call.admin.accounts.delete_refused_sessions().await;
+            }
             return Ok(call.written(Vec::new()));
         }
         let mut write = Write::new();
@@ -277,11 +280,6 @@ impl Answered for SetDisabled {
             write = write.if_present(key.path()).replace(flag, self.disabled.to_string().into());
         }
         call.commit_or_conflict(write).await?;
-        if self.collection == USERS && self.disabled {
-            for user in &keys {
-                call.admin.accounts.delete_sessions_of_disabled(user).await;
-            }
-        }
         let mut warnings = Vec::new();
         if self.collection == USERS && !self.disabled {
             for user in &keys {

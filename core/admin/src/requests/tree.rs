@@ -1,5 +1,6 @@
 //! The tree, as far as the caller reaches.
 
+use rosterd_accounts::suspends_users;
 use rosterd_plugin::{
     Children, Error, Key, Matches, Node, Outcome, Path, Pattern, Result, Write,
     admin::tree::{Find, Get, List, Sum},
@@ -180,7 +181,16 @@ impl Answered for Write {
 
 impl Call<'_> {
     /// Commits a write that the caller may make, together with steps that are not checked.
-    pub async fn write(&self, mut write: Write, unchecked: Write) -> Answer<Outcome> {
+    pub async fn write(&self, write: Write, unchecked: Write) -> Answer<Outcome> {
+        let suspends = suspends_users(&write);
+        let outcome = self.commit(write, unchecked).await?;
+        if suspends && matches!(outcome, Outcome::Done(_)) {
+            self.admin.accounts.delete_refused_sessions().await;
+        }
+        Ok(outcome)
+    }
+
+    async fn commit(&self, mut write: Write, unchecked: Write) -> Answer<Outcome> {
         self.require_writing()?;
         let Some(reach) = &self.reach else {
             if unchecked.steps.is_empty() {
