@@ -274,13 +274,9 @@ fn the_manuals_hook_notes_a_revocation() {
     assert_has(&await_lines(&site, "revoked.jsonl", 1)[0], &[r#""user":"amy""#]);
 }
 
-#[test]
-fn a_name_that_dovecot_reads_as_an_address_is_never_kicked() {
-    let site = site();
-    let users = ["192.0.2.1", "amy"];
-    for user in users {
-        site.ok(&["set", &format!("/users/{user}/password"), "{PLAIN}secret"]);
-    }
+/// Starts a server whose hook talks to a stand-in for Dovecot, which answers `who` with `sessions`.
+/// The receiver gets each name that is kicked.
+fn serve_with_dovecot(site: &Site, sessions: String) -> (Server, mpsc::Receiver<String>) {
     let listener = UnixListener::bind(site.path("doveadm")).unwrap();
     let (sender, kicked) = mpsc::channel();
     std::thread::spawn(move || {
@@ -292,7 +288,7 @@ fn a_name_that_dovecot_reads_as_an_address_is_never_kicked() {
                         _ = sender.send(user.to_owned());
                         "\n+\n".to_owned()
                     }
-                    None if line == "\t\twho" => format!("{}\n+\n", users.join("\t")),
+                    None if line == "\t\twho" => format!("{sessions}\n+\n"),
                     None => "+\n".to_owned(),
                 };
                 _ = (&stream).write_all(reply.as_bytes());
@@ -300,7 +296,32 @@ fn a_name_that_dovecot_reads_as_an_address_is_never_kicked() {
         }
     });
     let hook = format!("revoke: {{dovecot_kick: '{}'}}", site.path("doveadm").display());
-    let _server = serve(&site, &hook);
+    (serve(site, &hook), kicked)
+}
+
+#[test]
+fn a_user_who_was_disabled_while_the_server_was_down_is_kicked_but_not_a_delivery() {
+    let site = site();
+    site.ok(&["set", "/groups/late", "--json", r#"{"note": "unpaid", "disabled": true}"#]);
+    site.ok(&["set", "/users/bob/groups/-", "late"]);
+    site.ok(&["set", "/users/cat/groups/-", "late"]);
+    let rows = [("amy", "imap"), ("bob", "imap"), ("cat", "lmtp")]
+        .map(|(user, service)| format!("{user}\t1\t{service}\t(7)\t(192.0.2.1)"));
+    let (_server, kicked) = serve_with_dovecot(&site, rows.join("\t"));
+    // The stand-in lists the same sessions again, so the second name shows that bob was the only one.
+    for _ in 0..2 {
+        assert_eq!(wait_for("somebody is kicked", || kicked.try_recv().ok()), "bob");
+    }
+}
+
+#[test]
+fn a_name_that_dovecot_reads_as_an_address_is_never_kicked() {
+    let site = site();
+    let users = ["192.0.2.1", "amy"];
+    for user in users {
+        site.ok(&["set", &format!("/users/{user}/password"), "{PLAIN}secret"]);
+    }
+    let (_server, kicked) = serve_with_dovecot(&site, users.join("\t"));
     for user in users {
         site.ok(&["user", "disable", user]);
     }

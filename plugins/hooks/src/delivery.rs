@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use rosterd_plugin::{Host, Path, Pattern, events::Subscription, json};
 use serde_json::Value;
 
-use crate::{expiry, kick::Doveadm, post::Endpoint, program::Program};
+use crate::{kick::Doveadm, post::Endpoint, program::Program, suspensions};
 
 /// The wait before the first retry. It doubles up to [`LONGEST_WAIT`].
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -64,15 +64,15 @@ impl Hook {
             host.stopping().await;
             tokio::time::sleep(STOP_LIMIT).await;
         };
-        let kick_expired_users = async {
+        let kick_suspended_users = async {
             match &self.action {
-                Action::Kick(doveadm) => expiry::watch(host, doveadm, self.timeout).await,
+                Action::Kick(doveadm) => suspensions::watch(host, doveadm, self.timeout).await,
                 Action::Run(_) | Action::Post(_) => std::future::pending().await,
             }
         };
         tokio::select! {
             () = delivered => {}
-            never = kick_expired_users => match never {},
+            never = kick_suspended_users => match never {},
             () = out_of_time => {
                 log::error!("{self} is stopped, with events under way: {}", under_way.get());
             }

@@ -12,6 +12,9 @@ use tokio::{
 
 use crate::delivery::Failure;
 
+/// The services that work on a mailbox without its user's login, to deliver or to back it up.
+const WITHOUT_LOGIN: [&str; 3] = ["lmtp", "doveadm", "indexer-worker"];
+
 pub struct Doveadm {
     pub socket: PathBuf,
 }
@@ -31,12 +34,21 @@ fn narrowest_pattern(name: &str) -> String {
 }
 
 impl Doveadm {
-    /// The names of the users who have a session. They are mixed with the other plain fields of `who`,
-    /// such as `imap` or a count, because its columns depend on Dovecot's version.
+    /// The names of the users who have logged in. They are mixed with the other plain fields of `who`,
+    /// such as `imap` or a count, because its columns depend on Dovecot's version. In each version a
+    /// row's service is one of the two fields after its name.
     pub async fn possible_users(&self) -> Result<HashSet<String>, Failure> {
         let sessions = Connection::open(self).await?.run(&["who"]).await?;
         let is_list = |field: &str| field.starts_with('(') && field.ends_with(')');
-        Ok(sessions.split('\t').filter(|field| !is_list(field)).map(String::from).collect())
+        let fields = Vec::from_iter(sessions.split('\t'));
+        let mut names = HashSet::new();
+        for (position, field) in fields.iter().enumerate() {
+            let mut next_two = fields[position + 1..].iter().take(2);
+            if !is_list(field) && !next_two.any(|next| WITHOUT_LOGIN.contains(next)) {
+                names.insert(String::from(*field));
+            }
+        }
+        Ok(names)
     }
 
     /// Ends the sessions of these users.

@@ -3,11 +3,11 @@
 //! Each hook has its own subscription and its own job, so a slow one holds up no other.
 
 mod delivery;
-mod expiry;
 mod kick;
 mod post;
 mod program;
 mod settings;
+mod suspensions;
 
 use std::path::Path;
 
