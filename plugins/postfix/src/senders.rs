@@ -10,6 +10,8 @@ use rosterd_plugin::{
 
 use crate::maps::Maps;
 
+const SENDS_AS_SELF: &str = "sends_as_self";
+
 /// What has been found for one lookup so far.
 #[derive(Default)]
 struct Found {
@@ -48,6 +50,13 @@ impl Found {
     }
 }
 
+/// Whether the user called `name` may send as their own address.
+fn sends_as_self(fields: &Node, name: &str) -> Result<bool> {
+    let Some(flag) = fields.get([SENDS_AS_SELF]) else { return Ok(true) };
+    flag.decode()
+        .map_err(|_| unusable(format_args!("{SENDS_AS_SELF}, of {name},"), "true or false"))
+}
+
 impl Maps {
     pub async fn senders(&self, address: &Address<'_>) -> Result<Vec<String>> {
         let mut found = Found::default();
@@ -72,7 +81,7 @@ impl Maps {
         found: &mut Found,
     ) -> Result<()> {
         let (user, route, domain) = join3(
-            self.router.records.user_of(address, &["senders"]),
+            self.router.records.user_of(address, &["senders", SENDS_AS_SELF]),
             self.router.route(address),
             self.router.domain(address.domain),
         )
@@ -84,7 +93,9 @@ impl Maps {
             user = user.filter(|user| user.name == fold_case(&alias.name));
         }
         if let Some(user) = &user {
-            found.logins.push(user.name.clone());
+            if sends_as_self(&user.profile, &user.name)? {
+                found.logins.push(user.name.clone());
+            }
             found.add_listed(&user.profile, &user.name)?;
         }
         match &route {

@@ -69,3 +69,19 @@ aliases:
         ("senders any@a.org", "OK bob@a.org"),
     ]);
 }
+
+#[test]
+fn a_user_can_be_kept_from_sending_as_their_own_address_alone() {
+    let records = "
+domains: {a.org: , old.org: {alias_of: a.org}}
+users: {amy@a.org: {sends_as_self: false}, bob@a.org: {sends_as_self: false, senders: [amy@a.org]}}
+aliases:
+  sales@a.org: {to: amy@a.org}
+";
+    Maps::on(records).assert_replies(&[
+        ("senders amy+x@a.org", "NOTFOUND "),
+        ("senders amy@old.org", "NOTFOUND "),
+        ("senders bob@a.org", "OK amy@a.org"),
+        ("senders sales@a.org", "OK amy@a.org"),
+    ]);
+}

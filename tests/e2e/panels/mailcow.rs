@@ -48,7 +48,8 @@ INSERT INTO mc_alias (address, goto, internal, active) VALUES
     ('@backup.example', 'amy@example.org', 0, 0),
     ('cid@example.org', 'cid@example.org,zoe@else.example', 0, 1),
     ('junk@example.org', 'null@localhost', 0, 1);
-INSERT INTO mc_alias VALUES ('mute@example.org', 'amy@example.org', 0, 1, 0);
+INSERT INTO mc_alias VALUES ('mute@example.org', 'amy@example.org', 0, 1, 0),
+    ('fay@example.org', 'fay@example.org', 0, 1, 0);
 INSERT INTO mc_domain (domain, backupmx, relay_all_recipients, relay_unknown_only)
     VALUES ('split.example', 1, 1, 1);
 INSERT INTO mc_mailbox (username, domain) VALUES ('gus@split.example', 'split.example');
@@ -103,7 +104,7 @@ pub fn check(panel: &Move) {
         }})),
         "/users/eve@example.org":
             mailbox("eve", json!({"services": ["imap", "pop3", "smtp", "submission", "sieve"]})),
-        "/users/fay@example.org": mailbox("fay", json!({"password": null})),
+        "/users/fay@example.org": mailbox("fay", json!({"password": null, "sends_as_self": "false"})),
         "/users/admin@admin": admin(&["*"]),
         "/users/two@admin": with(&admin(&["example.org"]), json!({"disabled": "true"})),
         "/aliases/sales@example.org":

@@ -103,6 +103,9 @@ fn mailbox(
         app_passwords.set_on(user)?;
         user.set_text("fullname", &row.free_text("name")?);
         user.set_list("senders", senders.take(address));
+        if !senders.sends_as_self(address) {
+            user.set("sends_as_self", "false");
+        }
         set_quota(user, row.number("quota")?);
         let format = attributes.0["mailbox_format"].as_str().unwrap_or("maildir");
         let place = MailPlace {

@@ -62,9 +62,6 @@ fn alias(row: &ForeignRow, senders: &mut Senders, output: &mut Output) -> Result
     let is_sender_allowed = row.flag_or("sender_allowed", true)?;
     let mut targets = split_list(row.text("goto")?);
     if is_self_alias(row, &targets)? {
-        if !is_sender_allowed {
-            output.report(format_args!("not arrived: that {address:?} may not send as itself"))?;
-        }
         return Ok(());
     }
     if let Some(special) = targets.iter().find(|target| SPECIAL_TARGETS.contains(target)) {

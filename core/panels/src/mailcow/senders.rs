@@ -1,6 +1,7 @@
-//! The table `sender_acl`, which says who else may send as an address or a domain.
+//! Who may send as what. The table `sender_acl` says who else may send as an address or a domain, and
+//! the alias of a mailbox's own name says whether the mailbox itself may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rosterd_plugin::Result;
 
@@ -9,8 +10,16 @@ use crate::{output::Output, tables::Tables};
 /// What stands for any sender at all.
 const ANY: &str = "*";
 
-/// The users by what they may send as. The table has no index to join it by, so it is read whole.
-pub struct Senders(BTreeMap<String, Vec<String>>);
+/// It takes every column, since older versions have no `sender_allowed`.
+const ALIASES_OF_MAILBOXES: &str =
+    "SELECT a.* FROM {alias} a JOIN {mailbox} m ON m.username = a.address";
+
+pub struct Senders {
+    /// The users by what they may send as. The table has no index to join it by, so it is read whole.
+    by_address: BTreeMap<String, Vec<String>>,
+    /// The mailboxes that may not send as themselves.
+    barred: BTreeSet<String>,
+}
 
 impl Senders {
     pub fn read(tables: &mut Tables) -> Result<Self> {
@@ -20,22 +29,36 @@ impl Senders {
             users.push(row.text("logged_in_as")?.to_owned());
             Ok(())
         })?;
-        Ok(Self(senders))
+        let mut barred = BTreeSet::new();
+        tables.each(ALIASES_OF_MAILBOXES, |row| {
+            // A row that cannot be read is reported with its alias, and must not stop the import here.
+            if let Ok(address) = row.text("address")
+                && !row.flag_or("sender_allowed", true).unwrap_or(false)
+            {
+                barred.insert(address.to_lowercase());
+            }
+            Ok(())
+        })?;
+        Ok(Self { by_address: senders, barred })
+    }
+
+    pub fn sends_as_self(&self, mailbox: &str) -> bool {
+        !self.barred.contains(&mailbox.to_lowercase())
     }
 
     pub fn take(&mut self, address: &str) -> Vec<String> {
-        self.0.remove(&address.to_lowercase()).unwrap_or_default()
+        self.by_address.remove(&address.to_lowercase()).unwrap_or_default()
     }
 
     pub fn take_for_domain(&mut self, domain: &str) -> Vec<String> {
         let mut users = self.take(&format!("@{domain}"));
-        users.extend(self.0.get(ANY).into_iter().flatten().cloned());
+        users.extend(self.by_address.get(ANY).into_iter().flatten().cloned());
         users
     }
 
     /// Tells of the rights that no record has taken.
     pub fn report_rest(self, output: &mut Output) -> Result<()> {
-        for (address, users) in self.0 {
+        for (address, users) in self.by_address {
             let what = if address == ANY {
                 "addresses of other hosts".into()
             } else {

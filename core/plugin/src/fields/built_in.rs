@@ -213,6 +213,9 @@ fn routing_fields() -> Vec<Field> {
             .refers_to("users")
             .not_inherited()
             .meaning("the users who may also send as it"),
+        Field::new(USERS, "sends_as_self", Flag).not_inherited().meaning(
+            "whether the user may send as their own address; they may unless this is false",
+        ),
         Field::new(DOMAINS, "local", Flag)
             .meaning("lets aliases that have no domain, such as postmaster, hold in this one"),
         Field::new(DOMAINS, "alias_of", Line)

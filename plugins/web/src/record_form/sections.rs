@@ -51,6 +51,7 @@ const SECTIONS: &[Section] = &[
         fields: &[
             ("incoming", "Incoming mail"),
             ("senders", "Who else may send as it"),
+            ("sends_as_self", "May send as their own address"),
             ("targets_may_send", "Its targets may send as it"),
             ("send_limit/hour", "Recipients an hour"),
             ("send_limit/day", "Recipients a day"),
