@@ -195,6 +195,9 @@ async fn export(store: &Store, scope: &Path, out: &mut Out) -> Ended {
     } else {
         progress::records("exported", None)
     };
+    if scope.depth() == 0 {
+        store.each_mark_of_used_name(|key, mark| write_line(&key.path(), mark, out)).await?;
+    }
     let last = each_record(store, scope, |_, key, record| {
         bar.inc(1);
         write_line(&key.path(), record, out)

@@ -52,7 +52,7 @@ pub use access::Access;
 pub use actor::Actor;
 pub use api::{
     Store,
-    departed::DepartedUsers,
+    departed::{DepartedUsers, is_mark_of_used_name},
     expiring::{Expiring, Update},
     history::{History, HistoryWatch},
     lease::Lease,

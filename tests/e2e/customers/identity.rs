@@ -117,17 +117,24 @@ fn an_import_that_is_undone_before_any_use_can_be_made_again() {
 }
 
 #[test]
-fn a_renamed_users_first_name_stays_theirs_in_a_copy_and_in_a_restored_export() {
+fn a_used_name_stays_used_in_a_copy_and_in_a_restored_export() {
     let site = Site::default();
     add_user(&site, AMY);
     ok(&site, "user rename amy@example.org ann@example.org");
+    add_user(&site, "bob@example.org");
+    ok(&site, "user del bob@example.org");
     site.write("backup.jsonl", ok(&site, "export"));
     ok(&site, "copy sqlite:roster.db sqlite:copy.db");
     ok(&site, "--store sqlite:restored.db import backup.jsonl");
-    for store in ["copy.db", "restored.db"] {
-        let other = Site::on(&format!("sqlite:{}", site.path(store).display()));
-        add_user(&other, AMY);
-        assert_ne!(identity(&other, AMY), AMY, "{store}");
+    ok(&site, "--store yaml:restored.yaml import backup.jsonl");
+    for (scheme, file) in
+        [("sqlite", "copy.db"), ("sqlite", "restored.db"), ("yaml", "restored.yaml")]
+    {
+        let other = Site::on(&format!("{scheme}:{}", site.path(file).display()));
+        for name in [AMY, "bob@example.org"] {
+            add_user(&other, name);
+            assert_ne!(identity(&other, name), name, "{file}");
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod audience;
 mod departed;
+mod export;
 mod for_server;
 pub mod jsonl;
 mod merge;
@@ -25,17 +26,14 @@ use clap::{
 };
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
-use problems::Problems;
 use rosterd_host::{Create, redact};
-use rosterd_import::{Format, Reader, Role};
+use rosterd_import::{Format, Reader};
 use rosterd_panels::Panel;
-use rosterd_plugin::{Error, Key, Result, fields::Schema};
-use rosterd_store::{Overwrite, Store, reserved};
-use spool::{Origin, Spool};
+use rosterd_plugin::{Error, Result, fields::Schema};
+use rosterd_store::Store;
 
 use crate::{
     apply::ImportedSource,
-    batches::Batches,
     database_source::{DatabaseOptions, DatabaseSource},
     exit::Ended,
     history::tell_how_to_undo,
@@ -149,7 +147,7 @@ async fn import(
     } else if let Some(reader) = options.reader()? {
         other_server::check_file(options, &reader, store, &mut report).map(|spool| (spool, None))
     } else {
-        return import_export(options, store, schema, audience).await;
+        return export::import(options, store, schema, audience).await;
     };
     let (spool, state) = checked.map_err(|error| options.nothing_imported(error))?;
 
@@ -168,70 +166,4 @@ async fn import(
         return Err(error.at("stopped early; mend this, and run it again to go on"));
     }
     Err(error.at("stopped early; run it again to go on"))
-}
-
-async fn import_export(
-    options: &Options,
-    store: &Store,
-    schema: Arc<Schema>,
-    audience: &Audience,
-) -> Result<String> {
-    let spool = check_export(options, store, schema, audience)
-        .map_err(|error| options.nothing_imported(error))?;
-    if options.dry_run {
-        return Ok(format!("would import {} records", spool.records()));
-    }
-    restore(spool, store, audience).await
-}
-
-/// Reads an export. It may be a backup, so a value that rosterd cannot use is reported and kept.
-fn check_export(
-    options: &Options,
-    store: &Store,
-    schema: Arc<Schema>,
-    audience: &Audience,
-) -> Result<Spool> {
-    let mut spool = Spool::new()?;
-    let (input, bar) = options.open(audience)?;
-    let mut problems = Problems::new(&options.file, bar, schema, audience.clone());
-    jsonl::read(input, |line, written, key, node| {
-        if is_upkeep_of_shared_store(&key) {
-            return Ok(());
-        }
-        let (key, node) = options.reading.complete(key, node)?;
-        store.check_writable(key.collection())?;
-        let place = store.schema().place([key.collection(), key.name()]);
-        let node = place.without_nulls(node).unwrap_or_default();
-        problems.check(line, &key, &node);
-        spool.push(&Origin { line, role: Role::Whole, notes: Vec::new() }, written, &key, &node)
-    })?;
-    spool.refuse_duplicates()?;
-    problems.summarise();
-    Ok(spool)
-}
-
-/// Release 0.1.0 exports the history and the indexes of a store that it shares with this version.
-fn is_upkeep_of_shared_store(key: &Key) -> bool {
-    reserved::contains(key.collection()) && key.collection() != reserved::MARKS
-}
-
-/// Writes the records of an export over whatever the store holds.
-async fn restore(spool: Spool, store: &Store, audience: &Audience) -> Result<String> {
-    let total = spool.records();
-    let mut batches = Batches::new(store, Overwrite::KeepingIdentities);
-    let bar = audience.show(progress::records("importing", Some(total)));
-    let commit = async {
-        for spooled in spool.into_records()? {
-            let (_, record) = spooled?;
-            batches.put(record).await?;
-            bar.inc(1);
-        }
-        batches.finish().await
-    };
-    let committed = commit.await;
-    bar.finish_and_clear();
-    committed.map_err(|error| {
-        error.at(format_args!("stopped after {} of {total} records", batches.committed))
-    })?;
-    Ok(format!("imported {total} records"))
 }

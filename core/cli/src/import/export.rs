@@ -1,0 +1,94 @@
+//! Importing what `export` wrote.
+
+use std::sync::Arc;
+
+use rosterd_import::Role;
+use rosterd_plugin::{Key, Node, Result, fields::Schema};
+use rosterd_store::{Overwrite, Store, is_mark_of_used_name, reserved};
+
+use super::{
+    Options,
+    audience::Audience,
+    jsonl,
+    problems::Problems,
+    spool::{Origin, Spool},
+};
+use crate::{batches::Batches, progress};
+
+/// An export that has been read and checked.
+struct Export {
+    records: Spool,
+    marks_of_used_names: Vec<(Key, Node)>,
+}
+
+pub async fn import(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<String> {
+    let export =
+        check(options, store, schema, audience).map_err(|error| options.nothing_imported(error))?;
+    if options.dry_run {
+        return Ok(format!("would import {} records", export.records.records()));
+    }
+    store.restore_marks_of_used_names(&export.marks_of_used_names).await?;
+    restore(export.records, store, audience).await
+}
+
+/// An export may be a backup, so a value that rosterd cannot use is reported and kept.
+fn check(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<Export> {
+    let mut records = Spool::new()?;
+    let mut marks_of_used_names = Vec::new();
+    let (input, bar) = options.open(audience)?;
+    let mut problems = Problems::new(&options.file, bar, schema, audience.clone());
+    jsonl::read(input, |line, written, key, node| {
+        if is_mark_of_used_name(&key) {
+            marks_of_used_names.push((key, node));
+            return Ok(());
+        }
+        if is_upkeep_of_shared_store(&key) {
+            return Ok(());
+        }
+        let (key, node) = options.reading.complete(key, node)?;
+        store.check_writable(key.collection())?;
+        let place = store.schema().place([key.collection(), key.name()]);
+        let node = place.without_nulls(node).unwrap_or_default();
+        problems.check(line, &key, &node);
+        records.push(&Origin { line, role: Role::Whole, notes: Vec::new() }, written, &key, &node)
+    })?;
+    records.refuse_duplicates()?;
+    problems.summarise();
+    Ok(Export { records, marks_of_used_names })
+}
+
+/// Release 0.1.0 exports the history and the indexes of a store that it shares with this version.
+fn is_upkeep_of_shared_store(key: &Key) -> bool {
+    reserved::contains(key.collection()) && key.collection() != reserved::MARKS
+}
+
+/// Writes the records of an export over whatever the store holds.
+async fn restore(spool: Spool, store: &Store, audience: &Audience) -> Result<String> {
+    let total = spool.records();
+    let mut batches = Batches::new(store, Overwrite::KeepingIdentities);
+    let bar = audience.show(progress::records("importing", Some(total)));
+    let commit = async {
+        for spooled in spool.into_records()? {
+            let (_, record) = spooled?;
+            batches.put(record).await?;
+            bar.inc(1);
+        }
+        batches.finish().await
+    };
+    let committed = commit.await;
+    bar.finish_and_clear();
+    committed.map_err(|error| {
+        error.at(format_args!("stopped after {} of {total} records", batches.committed))
+    })?;
+    Ok(format!("imported {total} records"))
+}
