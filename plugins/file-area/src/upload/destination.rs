@@ -5,11 +5,12 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
     ops::Range,
     os::unix::fs::FileExt,
+    sync::Arc,
 };
 
-use rustix::fs::{Advice, OFlags, fadvise};
+use rustix::fs::OFlags;
 
-use super::content::Content;
+use super::{content::Content, writeback::Writeback};
 use crate::{
     attributes::{self, Creation},
     disk::{self, Entry, Folder},
@@ -17,18 +18,14 @@ use crate::{
     marker,
 };
 
-/// The disk is asked to write each stretch of this many bytes as soon as it has arrived.
-const WRITEBACK_BYTES: u64 = 8 << 20;
-
 /// A file that has each byte at the offset that it will have in the end.
 pub struct Destination {
-    pub file: File,
+    pub file: Arc<File>,
     folder: Folder,
     name: String,
     kind: Kind,
     is_synced: bool,
-    /// The offset from which the disk has not been asked to write. It is none before the first write.
-    writeback_from: Option<u64>,
+    writeback: Writeback,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +50,8 @@ pub enum Install {
 
 impl Destination {
     fn new(file: File, folder: Folder, name: String, kind: Kind) -> Self {
-        Self { file, folder, name, kind, is_synced: false, writeback_from: None }
+        let writeback = Writeback::default();
+        Self { file: Arc::new(file), folder, name, kind, is_synced: false, writeback }
     }
 
     /// Opens the file called `name` to extend it. If it `appends`, each write goes to the file's end,
@@ -105,18 +103,8 @@ impl Destination {
         self.check_not_removed()?;
         self.is_synced = false;
         self.file.write_all_at(bytes, offset)?;
-        self.start_writeback(offset..offset + bytes.len() as u64);
+        self.writeback.note_write(&self.file, offset..offset + bytes.len() as u64);
         Ok(())
-    }
-
-    /// Lets the disk work while the file arrives, so that little is left for the sync at the end.
-    fn start_writeback(&mut self, written: Range<u64>) {
-        let from = *self.writeback_from.get_or_insert(written.start);
-        if written.end.saturating_sub(from) >= WRITEBACK_BYTES {
-            // On this advice Linux begins to write the pages, and does not wait for them.
-            _ = fadvise(&self.file, from, None, Advice::DontNeed);
-            self.writeback_from = Some(written.end);
-        }
     }
 
     pub fn set_size(&mut self, size: u64) -> Result<()> {
@@ -211,7 +199,7 @@ impl Destination {
         if parts.is_empty() {
             return Ok(());
         }
-        let mut source = &self.file;
+        let mut source = &*self.file;
         for part in parts {
             source.seek(SeekFrom::Start(part.start))?;
             target.seek(SeekFrom::Start(part.start))?;

@@ -189,7 +189,7 @@ impl<'a> Upload<'a> {
                 self.destination.copy_into(target, &self.content)?;
                 target
             }
-            Install::Nothing | Install::Rename => &self.destination.file,
+            Install::Nothing | Install::Rename => &*self.destination.file,
         };
         where_permitted(self.attributes.apply(file))?;
         let change = Action::Upload(self.describe(Entry::of(file)?.inode));

@@ -12,6 +12,7 @@ mod destination;
 mod finish;
 mod plan;
 pub(crate) mod replacement;
+mod writeback;
 mod writing;
 
 pub use plan::{Plan, Start};
