@@ -44,6 +44,7 @@ mod rules;
 mod second_factor;
 mod secrets;
 mod sessions;
+mod suspension;
 mod tokens;
 
 use std::{net::IpAddr, sync::Arc};
@@ -65,7 +66,8 @@ use rosterd_events::Events;
 use rosterd_plugin::{Key, Result};
 use rosterd_store::{Actor, Store};
 use rules::LoginFields;
-pub use sessions::{WEB, suspends_users};
+pub use sessions::WEB;
+pub use suspension::Suspension;
 pub use tokens::HTTP;
 
 /// The collection of the accounts.

@@ -4,7 +4,7 @@ use rosterd_check::groups_of;
 use rosterd_plugin::{Key, Outcome, Result, UserChange, Write, fields::LoginRole};
 use rosterd_store::{Freshness, Store};
 
-use crate::{Accounts, USERS};
+use crate::{Accounts, Suspension, USERS};
 
 impl Accounts {
     /// Changes a user through `store`, whose access rules and actor apply. The result is false if the
@@ -31,9 +31,10 @@ impl Accounts {
             UserChange::Delete => if_present.delete(user.path()),
             _ => return Err(rosterd_plugin::Error::invalid("this host does not know that change")),
         };
+        let suspension = Suspension::by([&write]);
         let is_done = matches!(store.write(write).await?, Outcome::Done(_));
-        if is_done && matches!(change, UserChange::Disable) {
-            self.delete_sessions_of_disabled(&user).await;
+        if is_done {
+            self.end_sessions_after(suspension).await;
         }
         Ok(is_done)
     }

@@ -5,20 +5,19 @@
 //!
 //! Each request checks the user's rules again, and compares the session's **stamps** with what it rests
 //! on: who the user is, their password and their second factor. So whatever revokes a login ends the
-//! session by the time that it returns, and need not know of sessions. A suspension changes no stamp, so
-//! the sessions that it refuses are also deleted, or they would hold again once it is lifted.
+//! session by the time that it returns, and need not know of sessions. Only a
+//! [suspension](crate::Suspension) also deletes them.
 
 use std::net::IpAddr;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use rosterd_plugin::{Key, Node, Result, Step, Write, admin::logins::SessionInfo, is_set};
+use rosterd_plugin::{Key, Node, Result, admin::logins::SessionInfo};
 use rosterd_store::{Expiring, Freshness, Kept, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Accounts, DOMAINS, Editor, USERS,
-    domains::DISABLED,
+    Accounts, Editor,
     login::{Accepted, Credentials},
     owners,
     profile::READS_AT_ONCE,
@@ -104,24 +103,6 @@ fn record_name(secret: &str) -> Option<String> {
     let (user, _) = secret.split_once('.')?;
     let is_digest = user.len() == 16 && user.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_digest.then(|| format!("{user}.{}", secrets::digest(&[secret.as_bytes()])))
-}
-
-/// Whether a write disables a user, a group or a domain. If it does, call
-/// [`Accounts::delete_refused_sessions`] after it.
-pub fn suspends_users(write: &Write) -> bool {
-    write.steps.iter().any(|(path, step)| {
-        let Some(key) = path.key() else { return false };
-        if ![USERS, "groups", DOMAINS].contains(&key.collection()) {
-            return false;
-        }
-        let is_flag = path.fields().eq([DISABLED]);
-        match step {
-            Step::Replace(record) if path.depth() == 2 => is_set(record.get([DISABLED])),
-            Step::Replace(flag) if is_flag => is_set(Some(flag)),
-            Step::Set(flag) if is_flag => is_set(Some(&flag.as_slice().into())),
-            _ => false,
-        }
-    })
 }
 
 impl Accounts {
@@ -231,48 +212,32 @@ impl Accounts {
         Ok(())
     }
 
-    /// Deletes the sessions of a user who has just been disabled. They are refused anyway, but would hold
-    /// again once the user is enabled.
-    pub(crate) async fn delete_sessions_of_disabled(&self, user: &Key) {
-        let delete = async { self.delete_sessions(&self.read_identity(user).await?, None).await };
-        if let Err(error) = delete.await {
-            log::warn!(
-                "{} is disabled, but their sessions could not be deleted: {error}",
-                user.name()
-            );
-        }
-    }
-
-    /// Deletes the sessions of everyone whom the rules now refuse. It goes through the sessions, since a
-    /// group or a domain can have far more users than there are of those.
-    pub async fn delete_refused_sessions(&self) {
-        let delete = async {
-            let refused = self.refused_sessions().await?;
-            if refused.is_empty() {
-                return Ok(0);
-            }
-            self.sessions().update_all(refused, |_, _| Update::Delete).await
+    /// Deletes the sessions that the rules now refuse: those of one user, or else anybody's.
+    pub(crate) async fn delete_refused_sessions(&self, of_user: Option<&Key>) -> Result<()> {
+        let prefix = match of_user {
+            Some(user) => prefix(&self.read_identity(user).await?),
+            None => String::new(),
         };
-        if let Err(error) = delete.await {
-            log::warn!("the suspension holds, but its sessions could not be deleted: {error}");
-        }
-    }
-
-    /// The names of their records.
-    async fn refused_sessions(&self) -> Result<Vec<String>> {
         let mut refused = Vec::new();
-        for sessions in self.sessions().list("").await?.chunks(READS_AT_ONCE) {
+        let mut first_error = None;
+        for sessions in self.sessions().list(&prefix).await?.chunks(READS_AT_ONCE) {
             let mut reads = Vec::new();
             for (_, kept) in sessions {
                 reads.push(self.credentials(kept.value.user.as_bytes(), None));
             }
-            for ((name, _), (_, credentials)) in sessions.iter().zip(try_join_all(reads).await?) {
-                if credentials.refusal.is_some() {
-                    refused.push(name.clone());
+            for ((name, _), read) in sessions.iter().zip(join_all(reads).await) {
+                match read {
+                    Ok((_, Credentials { refusal: Some(_), .. })) => refused.push(name.clone()),
+                    Ok(_) => {}
+                    // One user who cannot be read must not spare the sessions of the others.
+                    Err(error) => first_error = first_error.or(Some(error)),
                 }
             }
         }
-        Ok(refused)
+        if !refused.is_empty() {
+            self.sessions().update_all(refused, |_, _| Update::Delete).await?;
+        }
+        first_error.map_or(Ok(()), Err)
     }
 
     /// Deletes the sessions of the user with this identity, except the one whose secret is `kept`.

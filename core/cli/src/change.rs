@@ -6,7 +6,7 @@ use std::{
     os::unix::ffi::OsStringExt,
 };
 
-use rosterd_accounts::suspends_users;
+use rosterd_accounts::Suspension;
 use rosterd_plugin::{
     Declined, Error, Key, Lookup, Outcome, Path, Step, Write, fields::Index, json, limits,
     parse_flag,
@@ -38,7 +38,7 @@ pub async fn run(command: Change, store: &Store, out: &mut Out) -> Ended {
         Change::Add { path, delta } => (path.clone(), Write::new().add(path, delta)),
         Change::Take { path, amount } => (path.clone(), Write::new().take(path, amount)),
     };
-    let suspends = suspends_users(&write);
+    let suspension = Suspension::by([&write]);
     let outcome = match path.key() {
         Some(key) if is_set => write_and_tell_if_new(store, &key, write).await?,
         _ => store.write(write).await?,
@@ -47,9 +47,7 @@ pub async fn run(command: Change, store: &Store, out: &mut Out) -> Ended {
         Outcome::Done(numbers) if is_counter => Ok(writeln!(out, "{}", numbers[0])?),
         Outcome::Done(numbers) if is_delete && numbers == [0] => Err(absent(&path)),
         Outcome::Done(_) => {
-            if suspends {
-                user::end_refused_sessions(store).await?;
-            }
+            user::end_sessions_after(suspension, store).await?;
             if is_set && has_relayed_users(store, &path).await {
                 log::warn!("the domain is a relay, so its users get no more mail on this server");
             }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use clap::{Args, Subcommand};
-use rosterd_accounts::{domains, names};
+use rosterd_accounts::{Suspension, domains, names};
 use rosterd_host::Create;
 use rosterd_plugin::{Error, Key, Node};
 use rosterd_store::Store;
@@ -122,7 +122,7 @@ pub async fn run(command: Command, store: &Store, out: &mut Out) -> Ended {
         Command::Show { name, json } => show(store, &name, json, out).await,
         Command::Disable { name } => {
             set_disabled(store, &name, true).await?;
-            user::end_refused_sessions(store).await
+            user::end_sessions_after(Suspension::OF_MANY, store).await
         }
         Command::Enable { name } => {
             set_disabled(store, &name, false).await?;

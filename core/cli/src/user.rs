@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use rosterd_accounts::{Accounts, LastLogin, names};
+use rosterd_accounts::{Accounts, LastLogin, Suspension, names};
 use rosterd_host::Config;
 use rosterd_plugin::{Error, Key, Outcome, UserChange, Write};
 use rosterd_store::Store;
@@ -18,9 +18,12 @@ use crate::{
 const USERS: &str = "users";
 
 /// Ends the web sessions of those whom a command has just suspended.
-pub async fn end_refused_sessions(store: &Store) -> Ended {
+pub async fn end_sessions_after(suspension: Suspension, store: &Store) -> Ended {
+    if suspension.is_empty() {
+        return Ok(());
+    }
     let accounts = Accounts::new(store.clone(), LastLogin::Never)?;
-    accounts.delete_refused_sessions().await;
+    accounts.end_sessions_after(suspension).await;
     accounts.close();
     Ok(())
 }

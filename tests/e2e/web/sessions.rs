@@ -82,12 +82,17 @@ fn a_session_stays_ended_when_a_suspension_is_lifted_and_others_go_on() {
     let site = &hosting.site;
     site.ok(&["set", "/users/amy@example.org/groups/-", "staff"]);
     let mut operator = hosting.log_in(OPERATOR);
+    let other_server = site.serve("b");
+    let by_command = |flag: &str| drop(site.ok(&["set", flag, "true"]));
+    let by_client = |flag: &str| assert_eq!(other_server.ask(&["SET", flag, "true"]), "OK");
     for record in [AMYS_PAGE, "/groups/staff", "/domains/example.org"] {
-        let mut amy = hosting.log_in(AMY);
-        let flag = format!("{record}/disabled");
-        site.ok(&["set", &flag, "true"]);
-        site.ok(&["del", &flag]);
-        assert!(!is_logged_in(&mut amy), "{record}");
+        for disable in [&by_command as &dyn Fn(&str), &by_client] {
+            let mut amy = hosting.log_in(AMY);
+            let flag = format!("{record}/disabled");
+            disable(&flag);
+            site.ok(&["del", &flag]);
+            assert!(!is_logged_in(&mut amy), "{record}");
+        }
     }
     let mut amy = hosting.log_in(AMY);
     site.ok(&["domain", "disable", "example.org"]);

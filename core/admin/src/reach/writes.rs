@@ -261,7 +261,9 @@ impl Reach {
             }
             // A stolen token or session must not leave a way in that stays when it is revoked.
             (USERS, PUBLIC_KEYS) if self.is_own(&record.key) && !self.is_confirmed => {
-                Err(Error::invalid("confirm a new SSH key with your password"))
+                Err(Error::invalid(
+                    "confirm a new SSH key with your password: on your own page, or in a PATCH",
+                ))
             }
             (_, SENDERS) if !is_one_address(item) || !domain_of(item).is_some_and(is_managed) => {
                 Err(Error::denied(format!("{item} is not an address in a domain that you manage")))

@@ -1,6 +1,6 @@
 //! Making, editing, renaming, disabling and deleting records. Each is one change in the history.
 
-use rosterd_accounts::{domains, names};
+use rosterd_accounts::{Suspension, domains, names};
 use rosterd_plugin::{
     Error, Key, Node, Outcome, Path, Write,
     admin::{
@@ -270,7 +270,7 @@ impl Answered for SetDisabled {
                 domains::set_disabled(&call.whole_tree(), domain, self.disabled).await?;
             }
             if self.disabled {
-                call.admin.accounts.delete_refused_sessions().await;
+                call.admin.accounts.end_sessions_after(Suspension::OF_MANY).await;
             }
             return Ok(call.written(Vec::new()));
         }

@@ -1,6 +1,6 @@
 //! The tree, as far as the caller reaches.
 
-use rosterd_accounts::suspends_users;
+use rosterd_accounts::Suspension;
 use rosterd_plugin::{
     Children, Error, Key, Matches, Node, Outcome, Path, Pattern, Result, Write,
     admin::tree::{Find, Get, List, Sum},
@@ -182,10 +182,10 @@ impl Answered for Write {
 impl Call<'_> {
     /// Commits a write that the caller may make, together with steps that are not checked.
     pub async fn write(&self, write: Write, unchecked: Write) -> Answer<Outcome> {
-        let suspends = suspends_users(&write);
+        let suspension = Suspension::by([&write]);
         let outcome = self.commit(write, unchecked).await?;
-        if suspends && matches!(outcome, Outcome::Done(_)) {
-            self.admin.accounts.delete_refused_sessions().await;
+        if matches!(outcome, Outcome::Done(_)) {
+            self.admin.accounts.end_sessions_after(suspension).await;
         }
         Ok(outcome)
     }

@@ -8,7 +8,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use arc_swap::ArcSwapOption;
 use rosterd_abi::{Handle, host::Host};
-use rosterd_accounts::Accounts;
+use rosterd_accounts::{Accounts, Suspension};
 use rosterd_admin::{Administration, Server};
 use rosterd_events::Member;
 use rosterd_plugin::{Error, Result};
@@ -82,6 +82,16 @@ impl ContextCell {
     /// for which the threads that serve cached reads would contend.
     pub fn with<T>(&self, call: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         call(self.context.load().as_deref().ok_or_else(stopped)?)
+    }
+
+    /// Ends the web sessions of those whom the feature has just disabled.
+    pub async fn end_sessions_after(&self, suspension: Suspension) {
+        if !suspension.is_empty()
+            && let Ok(context) = self.get()
+        {
+            // The box keeps the future of every other write small.
+            Box::pin(context.accounts.end_sessions_after(suspension)).await;
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use rosterd_abi::{
     Bytes, Handle, Sink, Slice, Status,
     host::{Reply, Step, Store1},
 };
+use rosterd_accounts::Suspension;
 use rosterd_plugin::{
     Error, Path, Pattern, Result,
     export::{convert, guard},
@@ -142,7 +143,14 @@ unsafe extern "C" fn write(host: Handle, steps: Slice<Step>) -> FfiFuture<Reply>
         // keeps `steps` and their bytes valid until this call returns.
         let (context, write) =
             unsafe { (ContextCell::from_handle(host), convert::read_write(steps)?) };
-        context.with(|context| Ok(context.store_for_client().write(write)))
+        let suspension = Suspension::by([&write]);
+        let commit = context.with(|context| Ok(context.store_for_client().write(write)))?;
+        Ok((context, suspension, commit))
     });
-    reply_future(async { queued?.await.map(convert::outcome_reply) })
+    reply_future(async {
+        let (context, suspension, commit) = queued?;
+        let outcome = commit.await?;
+        context.end_sessions_after(suspension).await;
+        Ok(convert::outcome_reply(outcome))
+    })
 }

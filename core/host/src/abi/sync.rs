@@ -10,6 +10,7 @@ use rosterd_abi::{
     host::{Reply, Step},
     sync::Sync1,
 };
+use rosterd_accounts::Suspension;
 use rosterd_plugin::{Error, Path, Result, Write, export::convert};
 use rosterd_store::Store;
 
@@ -28,7 +29,15 @@ unsafe extern "C" fn write_all(host: Handle, writes: Slice<Slice<Step>>) -> FfiF
     // SAFETY: the plugin keeps the steps of each write, and their bytes, valid for as long.
     let writes: Result<Vec<Write>> =
         writes.iter().map(|&steps| unsafe { convert::read_write(steps) }).collect();
-    let write = async move { Ok(context.get()?.store_for_client().write_all(writes?).await) };
+    let write = async move {
+        let writes = writes?;
+        let suspension = Suspension::by(&writes);
+        let outcomes = context.get()?.store_for_client().write_all(writes).await;
+        if outcomes.iter().any(Result::is_ok) {
+            context.end_sessions_after(suspension).await;
+        }
+        Ok(outcomes)
+    };
     FfiFuture::new(AssertUnwindSafe(write).catch_unwind().map(move |ended| {
         let outcomes = match ended {
             Ok(Ok(outcomes)) => outcomes,
