@@ -123,6 +123,19 @@ fn a_user_who_is_deleted_after_the_import_stays_deleted_with_their_forward() {
 }
 
 #[test]
+fn a_user_whom_the_import_skipped_as_renamed_is_not_added_by_the_first_apply() {
+    let panel = Move::from_sqlite();
+    panel.sql(&host(2).sql());
+    panel.site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
+    panel.site.ok(&["user", "rename", "u0@example.org", "new@example.org"]);
+    assert_has(&panel.import("postfixadmin", &[]), &["1 skipped"]);
+    for _ in 0..2 {
+        assert_has(&panel.apply(&[]).ok(), &["kept /users/u0@example.org: it was deleted"]);
+        assert!(panel.records()["/users/u0@example.org"].is_null());
+    }
+}
+
+#[test]
 fn after_an_import_is_undone_everything_arrives_again_with_its_mail() {
     for command in ["import", "apply"] {
         let panel = Move::from_sqlite();

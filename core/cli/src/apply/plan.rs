@@ -91,10 +91,11 @@ pub async fn make(
         memories.iter().all(|memory| memory.header.is_none() || memory.is_imported());
     let imported = memories.iter().filter(|memory| memory.is_imported());
     let imported: BTreeSet<_> = imported.map(|memory| memory.collection.clone()).collect();
-    let departed = if imported.is_empty() || target.is_missing("users") {
-        DepartedUsers::default()
-    } else {
+    let begins_with_database = source.is_database() && (is_first_apply || !imported.is_empty());
+    let departed = if begins_with_database && !target.is_missing("users") {
         target.store.departed_users().await?
+    } else {
+        DepartedUsers::default()
     };
 
     let schema = target.store.whole_schema().await?;

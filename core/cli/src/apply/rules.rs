@@ -65,7 +65,7 @@ pub struct Rules {
     pub is_first_apply: bool,
     /// The collections that are remembered from an import.
     pub imported: BTreeSet<String>,
-    /// Read only if there are such collections.
+    /// Read only until the first apply of a database has finished.
     pub departed: Arc<DepartedUsers>,
 }
 
@@ -115,6 +115,11 @@ impl Rules {
             return Decision { record: if is_dropped { None } else { stored.cloned() }, kept };
         };
         let record = match (stored, remembered) {
+            // The panel's user would get the mail of the one who has left this name in the store.
+            (None, None) if self.has_departed(key) && !self.creates_new_users() => {
+                kept.push((path, DELETED));
+                None
+            }
             (None, None) => Some(given.value.clone()),
             (None, Some(_)) if self.may_be_undone_import(key) => Some(given.value.clone()),
             (None, Some(_)) if self.resets => {
@@ -147,12 +152,15 @@ impl Rules {
         Decision { record, kept }
     }
 
+    /// Whether this is a user who has been deleted or renamed, or their forward.
+    fn has_departed(&self, key: &Key) -> bool {
+        matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name())
+    }
+
     /// Whether a record that the store lacks may be gone because its import was undone. That leaves the
-    /// memory behind. Only a deleted or renamed user leaves a trace, which also speaks for their forward.
+    /// memory behind, and no trace.
     fn may_be_undone_import(&self, key: &Key) -> bool {
-        let has_departed =
-            matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name());
-        self.imported.contains(key.collection()) && !has_departed
+        self.imported.contains(key.collection()) && !self.has_departed(key)
     }
 
     fn verdict(&self, at: Difference, versions: Versions) -> Verdict {
@@ -212,7 +220,9 @@ impl Rules {
     /// Whether a record that the store lacks is somebody new. At first, a database's users are those who
     /// have their mail already.
     pub fn creates_new_users(&self) -> bool {
-        !(self.is_from_database && (self.is_first_apply || self.imported.contains("users")))
+        // A first apply that was stopped may have finished other collections, but not the users.
+        let is_first_for_users = self.is_first_apply || self.imported.contains("users");
+        !(self.is_from_database && is_first_for_users)
     }
 
     /// Takes the folder of a name's earlier owner out of the record for its new one.
