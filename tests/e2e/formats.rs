@@ -101,6 +101,18 @@ fn an_import_brings_back_no_user_who_was_deleted_or_renamed_unless_told_to_repla
 }
 
 #[test]
+fn a_user_who_is_deleted_again_by_an_undo_stays_deleted() {
+    let site = Site::default();
+    report(&site, "docker-mailserver", &[], ACCOUNTS);
+    site.ok(&["add", "/users/amy@example.org/usage/mail/bytes", "1"]);
+    site.ok(&["user", "del", "amy@example.org"]);
+    for _ in 0..2 {
+        site.ok(&["undo", &last_id(&site)]);
+    }
+    assert_has(&report(&site, "docker-mailserver", &[], ACCOUNTS), &["0 new records", "1 skipped"]);
+}
+
+#[test]
 fn a_forward_is_imported_only_for_the_first_owner_of_its_name() {
     let site = Site::default();
     let forward = || report(&site, "postfix-virtual", &[], "amy@example.org amy@else.example\n");

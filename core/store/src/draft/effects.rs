@@ -53,14 +53,18 @@ impl Effects {
 
     /// Notes that a record has left its name. If it is a user, whoever gets that name next must not get
     /// their mail and files. But taking back the creation of a user who was never used leaves no trace.
-    pub fn note_departure(&mut self, key: &Key, record: &Node) {
-        if identity::may_have_data_under_name(&self.schema, key, record)
-            && (!self.is_undo || identity::has_been_used(&self.schema, key, record))
-        {
+    pub fn note_departure(&mut self, slots: &BTreeMap<Key, Slot>, key: &Key, record: &Node) {
+        if !identity::may_have_data_under_name(&self.schema, key, record) {
+            return;
+        }
+        if !self.is_undo {
             self.marks.extend(identity::mark_of_user(key));
-            if self.is_undo {
-                self.undone.extend(identity::mark_of_user(key));
-            }
+            return;
+        }
+        // The mark of an earlier, real deletion must stay as it is.
+        if identity::has_been_used(&self.schema, key, record) && !self.is_used_name(slots, key) {
+            self.marks.extend(identity::mark_of_user(key));
+            self.undone.extend(identity::mark_of_user(key));
         }
     }
 

@@ -109,7 +109,7 @@ impl Records<'_> {
     pub fn delete(&mut self, key: &Key) {
         let old = self.slots.entry(key.clone()).or_default().delete(key);
         if let Some(old) = &old {
-            self.effects.note_departure(key, old);
+            self.effects.note_departure(self.slots, key, old);
         }
         let path = key.path();
         self.effects.note_written(key, &path);

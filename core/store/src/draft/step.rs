@@ -319,7 +319,7 @@ impl<'a> StepRunner<'a> {
         };
         let Some(removed) = removed else { return Ok(false) };
         if path.depth() == RECORD_DEPTH {
-            self.effects.note_departure(key, &removed);
+            self.effects.note_departure(self.slots, key, &removed);
         }
         self.has_changed = true;
         self.effects.note_written(key, path);
