@@ -7,6 +7,7 @@ use std::{
     fs::File,
     net::TcpStream,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use rosterd_tests::{Database, Process, Server, Site, free_port, root, run};
@@ -37,9 +38,20 @@ impl Target {
         self.only_user.map_or_else(|| format!("u{number}"), String::from)
     }
 
-    /// Makes an upload as durable as rosterd does by itself. No peer has a setting for that.
+    fn is_peer(self) -> bool {
+        self.name != "rosterd"
+    }
+
+    /// Has the file system sync each change in a folder, as rosterd does by itself.
+    pub fn make_synchronous_if_peer(self, folder: &Path) {
+        if self.is_peer() {
+            run(Command::new("chattr").arg("+DS").arg(folder), b"").ok();
+        }
+    }
+
+    /// Makes one large upload durable, which is cheaper than to sync each of its writes.
     pub fn sync_if_peer(self, file: &Path) {
-        if self.name != "rosterd" {
+        if self.is_peer() {
             File::open(file).unwrap().sync_all().unwrap();
             File::open(file.parent().unwrap()).unwrap().sync_all().unwrap();
         }

@@ -112,47 +112,65 @@ fn reset(site: &Site, folder: &str) {
 pub fn small_files() {
     let servers = FileServers::start();
     let site = &servers.site;
-    let count = scaled(5000).max(CONNECTIONS);
+    let count = scaled(400).max(CONNECTIONS);
     for number in 0..count {
         site.write(&format!("local/{}/{number}", number % CONNECTIONS), [7; 4096]);
     }
-    for (way, targets) in
-        [("FTP", &servers.ftp[..]), ("FTPS", &servers.ftp), ("SFTP", &servers.sftp)]
-    {
-        let upload = |target, folder: &str, files: String| match way {
-            "SFTP" => drop(sftp(site, target, &format!("put local/{files} {folder}"))),
-            _ => lftp(site, target, way == "FTPS", &format!("mput -O {folder} local/{files}")),
+    let measure = |way, clients, files: Files| {
+        let targets = if way == "SFTP" { &servers.sftp[..] } else { &servers.ftp };
+        let kind = match files {
+            Files::New => "new",
+            Files::Overwritten => "overwriting",
+            Files::NewAndUnsyncedByPeers => "new, but the peer does not sync",
         };
-        let upload_all = |target, folder: &str, clients| {
-            if clients == 1 {
-                return upload(target, folder, "*/*".into());
+        let work = format!("{way}: upload files of 4 KiB, {clients} at a time, {kind}");
+        let goal = if files == Files::NewAndUnsyncedByPeers { "" } else { "≥ 1" };
+        row(&work, goal, targets, |target| {
+            // Each run gets a new folder, so that new files have no records either.
+            let folder = format!("{}-{}", target.name, fastrand::u64(..));
+            let on_disk = format!("root/u0/{folder}");
+            reset(site, &on_disk);
+            if files != Files::NewAndUnsyncedByPeers {
+                target.make_synchronous_if_peer(&site.path(&on_disk));
             }
-            std::thread::scope(|scope| {
-                for client in 0..clients {
-                    scope.spawn(move || upload(target, folder, format!("{client}/*")));
-                }
-            });
-        };
-        for (clients, overwrites) in
-            [(1, false), (1, true), (CONNECTIONS, false), (CONNECTIONS, true)]
-        {
-            let kind = if overwrites { "overwriting" } else { "new" };
-            let work = format!("{way}: upload {count} files of 4 KiB, {kind}, {clients} at a time");
-            row(&work, "≥ 1", targets, |target| {
-                // New files have no records either, so each run of those gets a new folder.
-                let run = if overwrites { 0 } else { fastrand::u64(1..) };
-                let folder = format!("{}-{way}-{clients}-{run}", target.name);
-                if !site.path("root/u0").join(&folder).exists() {
-                    reset(site, &format!("root/u0/{folder}"));
-                    if overwrites {
-                        upload_all(target, &folder, CONNECTIONS);
-                    }
-                }
-                rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();
-                per_second(count, || upload_all(target, &folder, clients))
-            });
-        }
+            if files == Files::Overwritten {
+                upload_small_files(site, target, way, &folder, CONNECTIONS);
+            }
+            rustix::fs::syncfs(std::fs::File::open(site.path("root")).unwrap()).unwrap();
+            per_second(count, || upload_small_files(site, target, way, &folder, clients))
+        });
+    };
+    for clients in [1, CONNECTIONS] {
+        measure("FTP", clients, Files::New);
+        measure("FTP", clients, Files::Overwritten);
     }
+    measure("FTP", 1, Files::NewAndUnsyncedByPeers);
+    measure("FTPS", 1, Files::New);
+    measure("SFTP", 1, Files::New);
+    measure("SFTP", CONNECTIONS, Files::New);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Files {
+    New,
+    Overwritten,
+    NewAndUnsyncedByPeers,
+}
+
+/// Uploads what is in `local`, with one client or with one for each of its folders.
+fn upload_small_files(site: &Site, target: Target, way: &str, folder: &str, clients: usize) {
+    let upload = |files: String| match way {
+        "SFTP" => drop(sftp(site, target, &format!("put local/{files} {folder}"))),
+        _ => lftp(site, target, way == "FTPS", &format!("mput -O {folder} local/{files}")),
+    };
+    if clients == 1 {
+        return upload("*/*".into());
+    }
+    std::thread::scope(|scope| {
+        for client in 0..clients {
+            scope.spawn(move || upload(format!("{client}/*")));
+        }
+    });
 }
 
 pub fn large_file() {
