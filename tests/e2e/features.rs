@@ -104,7 +104,7 @@ fn the_guide_leads_from_an_empty_folder_to_a_passing_test_and_a_loaded_plugin() 
     let mut shell = site.program("sh", &["-ec", &script]);
     // The crates are those that the workspace has fetched, and are compiled only once.
     shell.env("CARGO_NET_OFFLINE", "true").env("CARGO_PROFILE_DEV_DEBUG", "false");
-    shell.env("CARGO_BUILD_BUILD_DIR", root().join("target/guide")).env_remove("CARGO_TARGET_DIR");
+    shell.env("CARGO_BUILD_BUILD_DIR", root().join("target/apart")).env_remove("CARGO_TARGET_DIR");
     let printed = run(&mut shell, b"").ok();
     assert_has(&printed, &["test result: ok. 1 passed", "ok\tconfiguration and plugins"]);
 }
