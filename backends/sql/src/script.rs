@@ -9,8 +9,10 @@ use crate::{connector::Request, dialect::Dialect};
 pub fn literal<D: Dialect>(text: &str) -> String {
     let is_plain =
         |byte: u8| matches!(byte, b'\t' | b'\n' | b' '..=b'~') && byte != b'\'' && byte != b'\\';
-    if !D::STORES_BYTES && text.bytes().all(is_plain) {
-        return format!("'{text}'");
+    // A count has no early end, so the processor can look at many bytes at once.
+    let plain_bytes = text.bytes().filter(|&byte| is_plain(byte)).count();
+    if !D::STORES_BYTES && plain_bytes == text.len() {
+        return ["'", text, "'"].concat();
     }
     let [before, after] = D::HEX_TEXT;
     format!("{before}{}{after}", hex::encode(text))

@@ -124,10 +124,9 @@ impl Store {
         let record_place = self.schema().place([key.collection(), key.name()]);
         let mut found = Children::new();
         for name in names {
+            let Some(field) = record.clone().get([name].into_iter()) else { continue };
             let place = record_place.child(name);
-            if !self.caller.access.hides_place(place)
-                && let Some(field) = record.clone().get([name].into_iter())
-            {
+            if !self.caller.access.hides_place(place) {
                 found.insert(Name::new(name), self.unpack(place, &field));
             }
         }
