@@ -276,10 +276,10 @@ impl Folder {
 
     /// Makes the names that were added to this folder, or removed from it, outlast a power cut.
     pub fn sync(&self) -> Result<()> {
-        match fs::fsync(&self.handle) {
+        match nix::unistd::fsync(&self.handle) {
             // Some network file systems cannot sync a folder.
-            Ok(()) | Err(Errno::INVAL) => Ok(()),
-            Err(error) => Err(error.into()),
+            Ok(()) | Err(nix::Error::EINVAL) => Ok(()),
+            Err(error) => Err(io::Error::from(error).into()),
         }
     }
 

@@ -163,6 +163,7 @@ impl<'a> Session<'a> {
             ("ABOR", _) => {
                 self.port = None;
                 self.offset = 0;
+                self.announced_size = None;
                 if follows_transfer {
                     Reply::new(226, "The transfer has ended")
                 } else {

@@ -168,13 +168,13 @@ fn a_failed_close_or_sync_fails_the_upload_and_leaves_the_old_file() {
     assert_eq!(amy.send("STOR file", b"old"), "226");
     for (fault, offset, command, code) in [
         ("fail-close", 0, "APPE file", "452"),
+        ("fail-sync", 0, "APPE file", "451"),
         ("fail-close", 1, "STOR file", "452"),
         ("fail-sync", 1, "STOR file", "451"),
         ("fail-close", 0, "STOR new", "452"),
         ("fail-close", 0, "STOR file", "452"),
         ("fail-sync", 0, "STOR file", "451"),
         ("fail-sync", 0, "STOR new", "451"),
-        ("fail-sync", 0, "APPE file", "451"),
     ] {
         let trigger = pair.site.write(fault, "");
         amy.expect(&format!("REST {offset}"), "350");
