@@ -106,6 +106,14 @@ impl Site {
         self.run(args).ok()
     }
 
+    /// The lines of an export, without the marks of used names.
+    #[track_caller]
+    pub fn exported_records(&self) -> String {
+        let export = self.ok(&["export"]);
+        let records = export.lines().filter(|line| !line.starts_with(r#"{"path":"/.rosterd"#));
+        Vec::from_iter(records).join("\n")
+    }
+
     /// Stores the records of a JSON object unchecked, as a backup or an earlier release could have.
     #[track_caller]
     pub fn store_unchecked(&self, collection: &str, records: &str) {

@@ -195,14 +195,16 @@ async fn export(store: &Store, scope: &Path, out: &mut Out) -> Ended {
     } else {
         progress::records("exported", None)
     };
-    if scope.depth() == 0 {
-        store.each_mark_of_used_name(|key, mark| write_line(&key.path(), mark, out)).await?;
-    }
     let last = each_record(store, scope, |_, key, record| {
         bar.inc(1);
         write_line(&key.path(), record, out)
     });
-    if last.await?.is_none() && scope.depth() > 0 { Err(absent(scope)) } else { Ok(()) }
+    let is_empty = last.await?.is_none();
+    if scope.depth() > 0 {
+        return if is_empty { Err(absent(scope)) } else { Ok(()) };
+    }
+    // The marks come last, so that a user who is deleted meanwhile has a record or a mark.
+    store.each_mark_of_used_name(|key, mark| write_line(&key.path(), mark, out)).await
 }
 
 async fn watch(store: &Store, scope: &Path, out: &mut Out) -> Ended {

@@ -80,26 +80,26 @@ fn references_on_another_mount_follow_too() {
 fn a_client_of_a_server_takes_the_references_along_under_one_id() {
     let site = Site::default();
     name_amy_everywhere(&site, "");
-    let before = ok(&site, "export");
+    let before = site.exported_records();
     let server = site.serve("a");
     assert_eq!(server.ask(&["DEL", "/users/amy@example.org"]), "1");
     assert_eq!(ok(&site, "alias list"), AFTER_DELETION);
     ok(&site, &format!("undo {}", last_id(&site)));
-    assert_eq!(ok(&site, "export"), before);
+    assert_eq!(site.exported_records(), before);
 }
 
 #[test]
 fn undoing_a_rename_also_moves_the_references_that_are_newer() {
     let site = Site::default();
     name_amy_everywhere(&site, "");
-    let before = ok(&site, "export");
+    let before = site.exported_records();
     ok(&site, "user rename amy@example.org ann@example.org");
     let rename = last_id(&site);
     ok(&site, "alias add new@example.org ann@example.org");
     ok(&site, &format!("undo {rename}"));
     assert_eq!(ok(&site, "get /aliases/new@example.org/to/1"), "amy@example.org");
     ok(&site, "alias del new@example.org");
-    assert_eq!(ok(&site, "export"), before);
+    assert_eq!(site.exported_records(), before);
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn deleting_a_domain_leaves_nothing_that_names_it() {
             r#"{"path":"/domains/stays.example","value":""}"#,
             r#"{"path":"/users/cat@stays.example","value":{"manages":["stays.example"],"password":"{PLAIN}x"}}"#,
         ];
-        assert_eq!(ok(&site, "export"), left.join("\n"), "{store}");
+        assert_eq!(site.exported_records(), left.join("\n"), "{store}");
         ok(&site, "check");
     }
 }
@@ -134,10 +134,10 @@ fn one_undo_brings_a_deleted_domain_back() {
         // The history keeps no password that is clear text.
         site.run_with(&["user", "passwd", user, "--password-stdin"], "y").ok();
     }
-    let before = ok(&site, "export");
+    let before = site.exported_records();
     ok(&site, "domain del gone.example --yes");
     ok(&site, &format!("undo {}", last_id(&site)));
-    assert_eq!(ok(&site, "export"), before);
+    assert_eq!(site.exported_records(), before);
     assert!(logs_in(&site, "amy@gone.example", "y"));
 }
 

@@ -46,7 +46,7 @@ fn reads_writes_logins_and_limits_find_what_is_stored_in_the_other_spelling() {
 
             ok(&site, &format!("alias add info@example.org amy@{typed} bob@{stored}"));
             ok(&site, &format!("domain del {typed} --yes"));
-            assert_eq!(ok(&site, "export"), "");
+            assert_eq!(site.exported_records(), "");
         }
     }
 }
@@ -76,5 +76,5 @@ fn a_domain_with_a_record_in_each_spelling_is_suspended_and_deleted_whole() {
     ok(&site, "domain enable xn--bcher-kva.example");
     assert_eq!(logins(), [true, true]);
     ok(&site, "domain del bücher.example --yes");
-    assert_eq!(ok(&site, "export"), "");
+    assert_eq!(site.exported_records(), "");
 }

@@ -74,7 +74,7 @@ impl Move {
             let line: Value = serde_json::from_str(line).unwrap();
             (line["path"].as_str().unwrap().to_owned(), line["value"].clone())
         };
-        Value::Object(self.site.ok(&["export"]).lines().map(record).collect())
+        Value::Object(self.site.exported_records().lines().map(record).collect())
     }
 
     #[track_caller]
