@@ -39,7 +39,8 @@ trait AnsweredForAnyone: Request {
 
 type Handler = for<'a> fn(&'a Administration, Caller, &'a str) -> BoxFuture<'a, Answer<String>>;
 
-const HANDLERS: &[(&str, Handler)] = &[
+/// As a `static`, it is compiled in this crate, and not again in the one that calls [`answer`].
+static HANDLERS: &[(&str, Handler)] = &[
     logged_in::<admin::tree::Get>(),
     logged_in::<admin::tree::List>(),
     logged_in::<admin::tree::Find>(),
