@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use rosterd_file_area::{Account, FileError};
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{net::TcpStream, task::JoinSet, time::timeout};
 
 use crate::{
     command::Command,
@@ -42,6 +42,8 @@ pub struct Control {
     /// What `OPTS MLST` has asked for.
     pub facts: Facts,
     has_moved: bool,
+    /// The task that discards the rest of the last upload that was refused. Dropping it ends that.
+    pub refused_upload: JoinSet<()>,
 }
 
 /// Waits for a read from the client or a write to it. It fails if the client is idle for too
@@ -67,6 +69,7 @@ impl Control {
             protects_data: false,
             facts: Facts::ALL,
             has_moved: false,
+            refused_upload: JoinSet::new(),
         }
     }
 

@@ -10,7 +10,7 @@ use rosterd_file_area::{Account, Backoff, Direction, FileError, Result};
 use tokio::{
     io::{AsyncWriteExt, Interest},
     net::TcpStream,
-    task::coop::consume_budget,
+    task::{JoinSet, coop::consume_budget},
     time::timeout,
 };
 
@@ -27,6 +27,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A file counts as delivered once no more than this is unacknowledged. Waiting for the very last
 /// bytes would add a round trip, and often a delayed acknowledgement, to every download.
 const LAST_BYTES: u64 = 64 << 10;
+
+/// How long the rest of an upload that has been refused is still taken, and discarded.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A transfer whose data connection is not open yet, so that it can still be refused outright.
 pub struct Transfer<'a> {
@@ -210,6 +213,20 @@ impl DataConnection<'_> {
             () = std::future::ready(()) => false,
         };
         if aborted || self.control.was_dropped() { Err(FileError::Interrupted) } else { Ok(()) }
+    }
+
+    /// Discards what the client still sends, beside the reply that says why. If the connection were reset
+    /// at once, the client would take that for a fault of the network, and might try again for ever.
+    pub fn discard_rest(self) {
+        let mut stream = self.stream;
+        let discard = async move {
+            let mut buffer = Vec::with_capacity(64 << 10);
+            while stream.read(&mut buffer).await.is_ok_and(|count| count > 0) {
+                buffer.clear();
+            }
+        };
+        self.control.refused_upload = JoinSet::new();
+        self.control.refused_upload.spawn(async { _ = timeout(DISCARD_TIMEOUT, discard).await });
     }
 
     /// An error is ignored, because the client may have closed its side already.

@@ -48,7 +48,11 @@ pub async fn receive(
             received = confirm_end(&mut data, &mut upload).await;
         }
     }
-    drop(data);
+    if matches!(received, Err(FileError::OverQuota | FileError::Disk(_))) {
+        data.discard_rest();
+    } else {
+        drop(data);
+    }
     Ok(upload.finish(received).await?)
 }
 

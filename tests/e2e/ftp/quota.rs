@@ -21,6 +21,16 @@ fn an_upload_over_the_quota_fails_and_leaves_nothing() {
 }
 
 #[test]
+fn a_client_that_is_far_over_the_quota_is_told_so_while_it_still_sends() {
+    let pair = with_8_of_12_used();
+    let mut amy = pair.login(0, "amy");
+    let mut data = amy.begin("STOR huge");
+    data.write_all(&vec![0; 40 * MB]).unwrap();
+    assert!(amy.reply().starts_with("552"));
+    data.write_all(&vec![0; MB]).unwrap();
+}
+
+#[test]
 fn of_two_racing_uploads_that_do_not_both_fit_exactly_one_succeeds() {
     let pair = with_8_of_12_used();
     let mut clients = [0, 1].map(|server| pair.login(server, "amy"));
