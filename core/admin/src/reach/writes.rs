@@ -262,9 +262,11 @@ impl Reach {
             // A stolen token or session must not leave a way in that stays when it is revoked.
             (USERS, PUBLIC_KEYS) if self.is_own(&record.key) && !self.is_confirmed => {
                 Err(Error::invalid(
-                    "confirm a new SSH key with your password: on your own page, or in a PATCH",
+                    "a new SSH key needs your password as its confirmation, so add it by editing your own record",
                 ))
             }
+            // The store itself also takes a placeholder.
+            (USERS, PUBLIC_KEYS) => rosterd_check::parse_public_key(item).map(drop),
             (_, SENDERS) if !is_one_address(item) || !domain_of(item).is_some_and(is_managed) => {
                 Err(Error::denied(format!("{item} is not an address in a domain that you manage")))
             }
