@@ -147,6 +147,10 @@ impl PostfixAdmin {
     }
 
     pub fn write_sqlite(&self, file: &Path) {
-        rusqlite::Connection::open(file).unwrap().execute_batch(&self.sql()).unwrap();
+        let connection = rusqlite::Connection::open(file).unwrap();
+        // Given all at once, SQLite would copy the rest of the text for each statement.
+        for statement in self.sql().split_inclusive(";\n") {
+            connection.execute_batch(statement).unwrap();
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What each role is meant to do works.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rosterd_tests::assert_has;
+use rosterd_tests::{assert_has, wait_until};
 use serde_json::{Value, json};
 
 use super::{Customers, ENTRY, PASSWORD, assert_lacks, names, text};
@@ -119,6 +119,9 @@ fn the_operator_opens_a_field_of_their_own() {
         "notes": {"type": "text"},
     });
     customers.site.ok(&["set", "/config/fields/users", "--json", &fields.to_string()]);
+    wait_until("the server has the fields", || {
+        is_editable(&admin.get("fields/users"), "phone") == true
+    });
     for (field, expected) in [
         ("phone", [204, 200, 204, 200]),
         ("room", [204, 200, 403, 200]),
