@@ -65,7 +65,7 @@ fn a_dry_run_leaves_a_store_in_use_as_it_is() {
     let dry = report(&site, "docker-mailserver", &["--dry-run", "--replace"], ACCOUNTS);
     assert_has(&dry, &["2 new records", "1 changed"]);
     let export = r#"{"path": "/users/carl", "value": {}}"#;
-    assert_has(&report(&site, "jsonl", &["--dry-run"], export), &["would import 1 records"]);
+    assert_has(&report(&site, "jsonl", &["--dry-run"], export), &["would import 1 record"]);
     assert_eq!(site.ok(&["export"]), before);
 }
 

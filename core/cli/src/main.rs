@@ -18,6 +18,7 @@ mod history;
 mod import;
 mod inspect;
 mod listing;
+mod owners;
 mod plugin_test;
 mod progress;
 mod question;

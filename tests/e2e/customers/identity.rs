@@ -2,7 +2,7 @@
 
 use rosterd_tests::{Site, assert_has};
 
-use super::{STORES, add_user, ok, run};
+use super::{STORES, add_user, assert_refused, ok, run};
 use crate::history::last_id;
 
 const AMY: &str = "amy@example.org";
@@ -94,6 +94,31 @@ fn a_user_who_is_brought_back_is_the_same_person() {
 }
 
 #[test]
+fn an_export_is_refused_if_it_would_give_somebody_another_users_mail() {
+    for store in STORES {
+        let site = Site::on(store);
+        add_user(&site, AMY);
+        site.write("amy.jsonl", ok(&site, "export /users/amy@example.org"));
+        ok(&site, "user rename amy@example.org ann@example.org");
+        assert_refused(&site, "import amy.jsonl", 2, "is called ann@example.org now");
+
+        site.write("ann.jsonl", ok(&site, "export"));
+        ok(&site, "import ann.jsonl");
+        ok(&site, "user rename ann@example.org anna@example.org");
+        assert_refused(&site, "import ann.jsonl", 2, "is called anna@example.org now");
+
+        ok(&site, "user del anna@example.org");
+        add_user(&site, AMY);
+        assert_refused(&site, "import amy.jsonl", 2, "the earlier user of /users/amy@example.org");
+        site.write("both.jsonl", ok(&site, "export"));
+        ok(&site, "import both.jsonl");
+        ok(&site, "user rename amy@example.org other@example.org");
+        ok(&site, "import amy.jsonl");
+        assert_eq!(identity(&site, AMY), AMY);
+    }
+}
+
+#[test]
 fn a_user_who_outlasts_the_undo_of_their_creation_keeps_their_identity() {
     let site = Site::default();
     add_user(&site, AMY);
@@ -127,9 +152,9 @@ fn a_used_name_stays_used_in_a_copy_and_in_a_restored_export() {
     ok(&site, "copy sqlite:roster.db sqlite:copy.db");
     ok(&site, "--store sqlite:restored.db import backup.jsonl");
     ok(&site, "--store yaml:restored.yaml import backup.jsonl");
-    for (scheme, file) in
-        [("sqlite", "copy.db"), ("sqlite", "restored.db"), ("yaml", "restored.yaml")]
-    {
+    ok(&site, "--store sqlite:applied.db apply backup.jsonl");
+    for file in ["copy.db", "restored.db", "restored.yaml", "applied.db"] {
+        let scheme = if file.ends_with(".db") { "sqlite" } else { "yaml" };
         let other = Site::on(&format!("{scheme}:{}", site.path(file).display()));
         for name in [AMY, "bob@example.org"] {
             add_user(&other, name);

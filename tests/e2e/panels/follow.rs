@@ -136,6 +136,40 @@ fn a_user_whom_the_import_skipped_as_renamed_is_not_added_by_the_first_apply() {
 }
 
 #[test]
+fn whoever_gets_a_name_in_the_store_gets_nothing_of_the_panels_user() {
+    let panel = Move::from_sqlite();
+    let site = &panel.site;
+    panel.sql(&host(3).alias("sales@example.org", "u0@example.org,u2@example.org", &[]).sql());
+    panel.sql("UPDATE alias SET goto = 'old@else.example' WHERE address = 'u0@example.org'");
+    let base = ["--mail-base", "/mail"];
+    panel.import("postfixadmin", &base);
+    site.ok(&["user", "del", "u0@example.org"]);
+    site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
+    site.ok(&["alias", "add", "u0@example.org", "new@else.example"]);
+    site.ok(&["user", "rename", "u1@example.org", "renamed@example.org"]);
+    panel.sql(
+        "UPDATE alias SET goto = 'older@else.example' WHERE address = 'u0@example.org';
+         UPDATE alias SET goto = goto || ',zoe@else.example' WHERE address = 'sales@example.org'",
+    );
+    let expected = "sales@example.org\tu2@example.org, zoe@else.example\n\
+                    u0@example.org\tnew@else.example";
+    for reset in [&[][..], &["--reset"]] {
+        assert_has(&panel.apply(&[&base, reset].concat()).ok(), &["is now somebody else's"]);
+        assert_eq!(site.ok(&["alias", "list"]), expected);
+    }
+
+    // The reset has added a new user under the old name.
+    site.ok(&["user", "del", "u1@example.org"]);
+    let said = panel.import("postfixadmin", &[&base[..], &["--replace"]].concat());
+    assert_has(&said, &["more than one user", "has been renamed"]);
+    let records = panel.records();
+    assert!(records["/users/u1@example.org"].is_null());
+    assert!(records["/users/u0@example.org"]["home"].is_null());
+    assert!(panel.logs_in("u0@example.org", "own"));
+    assert_eq!(site.ok(&["get", "/aliases/u0@example.org/to/1"]), "new@else.example");
+}
+
+#[test]
 fn after_an_import_is_undone_everything_arrives_again_with_its_mail() {
     for command in ["import", "apply"] {
         let panel = Move::from_sqlite();

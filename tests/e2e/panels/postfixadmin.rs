@@ -186,10 +186,10 @@ fn a_user_who_is_imported_again_has_the_same_identity() {
     assert_has(&panel.import("postfixadmin", &["--replace"]), &["1 new record"]);
     assert_eq!(panel.site.run(&["get", "/users/amy@example.org/identity"]).status, 1);
 
-    panel.site.ok(&["set", "/users/amy@example.org/identity", "ann@example.org"]);
-    panel.sql("UPDATE mailbox SET name = 'Amy'");
+    panel.site.ok(&["user", "rename", "amy@example.org", "ann@example.org"]);
+    panel.sql("UPDATE mailbox SET name = 'Ann', username = 'ann@example.org'; DELETE FROM alias");
     assert_has(&panel.import("postfixadmin", &["--replace"]), &["1 changed"]);
-    assert_eq!(panel.site.ok(&["get", "/users/amy@example.org/identity"]), "ann@example.org");
+    assert_eq!(panel.site.ok(&["get", "/users/ann@example.org/identity"]), "amy@example.org");
 }
 
 #[test]

@@ -7,8 +7,9 @@ use rosterd_store::Records;
 use super::{
     memory::{Entry, identity_in},
     report::Counts,
-    rules::{Rules, Versions, comparable, identity_of},
+    rules::{Rules, Versions, comparable},
 };
+use crate::owners::identity_of;
 
 /// A batch ends at this many records or bytes, so that other writers are not held up.
 pub const RECORDS: usize = 2048;

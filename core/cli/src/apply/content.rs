@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rosterd_plugin::{Key, Result, fields::DECLARATIONS};
-use rosterd_store::reserved;
+use rosterd_plugin::{Key, Node, Result, fields::DECLARATIONS, json::parse};
+use rosterd_store::{is_mark_of_used_name, reserved};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -33,11 +33,16 @@ pub fn collection_order(collection: &str) -> (u8, &str) {
 pub struct Collector {
     sorter: Sorter,
     digests: BTreeMap<String, u128>,
+    marks_of_used_names: Vec<(Key, Node)>,
 }
 
 impl Collector {
     pub fn push(&mut self, given: Given) -> Result<()> {
         let Given { key, json, line, is_implied } = given;
+        if is_mark_of_used_name(&key) {
+            self.marks_of_used_names.push((key, parse(json.as_bytes())?));
+            return Ok(());
+        }
         if reserved::contains(key.collection()) {
             return Ok(());
         }
@@ -59,7 +64,14 @@ impl Collector {
     }
 
     pub fn finish(self, has_skipped: bool) -> Content {
-        Content { sorted: self.sorter.finish(), digests: self.digests, has_skipped, database: None }
+        let Self { sorter, digests, marks_of_used_names } = self;
+        Content {
+            sorted: sorter.finish(),
+            digests,
+            marks_of_used_names,
+            has_skipped,
+            database: None,
+        }
     }
 }
 
@@ -67,6 +79,8 @@ pub struct Content {
     sorted: Sorted,
     /// For each collection, a number that changes if any of its records does.
     pub digests: BTreeMap<String, u128>,
+    /// Those that an export of a whole store has.
+    pub marks_of_used_names: Vec<(Key, Node)>,
     /// Whether an entry could not be read. It may have been a record that now seems to be dropped.
     pub has_skipped: bool,
     /// Set if the source is a database.

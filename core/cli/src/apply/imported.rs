@@ -11,9 +11,8 @@ use rosterd_store::Records;
 use super::{
     database::{source_name, tables_version},
     memory::{Entry, Memory},
-    rules::identity_of,
 };
-use crate::database_source::DatabaseSource;
+use crate::{database_source::DatabaseSource, owners::identity_of};
 
 /// A panel, as an apply will know it.
 pub struct ImportedSource {

@@ -23,6 +23,7 @@ mod rules;
 mod sorter;
 mod source;
 mod steps;
+mod strangers;
 mod target;
 
 use clap::{Args, ValueHint, builder::NonEmptyStringValueParser};
@@ -34,7 +35,6 @@ use report::Report;
 use rosterd_host::{Config, Create, Plugins};
 use rosterd_plugin::{Error, ErrorKind, Result};
 use rosterd_store::{Actor, Store};
-pub use rules::identity_of;
 use source::Source;
 use target::Target;
 
@@ -169,7 +169,13 @@ impl Apply<'_> {
                 }
             }
             match block_on(execute::run(store, plan, &steps, is_dry_run, report)) {
-                Ok(()) => return Ok(()),
+                Ok(()) if is_dry_run => return Ok(()),
+                // The marks come last, or the source's own users would be taken for new owners.
+                Ok(()) => {
+                    return block_on(
+                        store.restore_marks_of_used_names(&content.marks_of_used_names),
+                    );
+                }
                 Err(Interrupted::Failed(error)) => return Err(error),
                 Err(Interrupted::Outdated) => {}
             }

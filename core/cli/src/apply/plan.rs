@@ -22,6 +22,7 @@ use super::{
     rules::{Decision, Rules, Versions, as_stored, comparable},
     sorter::{Sorted, Sorter},
     steps::{Action, Stage, Step},
+    strangers::Strangers,
     target::Target,
 };
 use crate::progress;
@@ -56,6 +57,7 @@ pub struct Plan {
 struct Planner<'a> {
     options: &'a Options,
     target: &'a Target<'a>,
+    memory_of_users: Memory,
     bar: ProgressBar,
     rules: Rules,
     steps: Sorter,
@@ -91,8 +93,7 @@ pub async fn make(
         memories.iter().all(|memory| memory.header.is_none() || memory.is_imported());
     let imported = memories.iter().filter(|memory| memory.is_imported());
     let imported: BTreeSet<_> = imported.map(|memory| memory.collection.clone()).collect();
-    let begins_with_database = source.is_database() && (is_first_apply || !imported.is_empty());
-    let departed = if begins_with_database && !target.is_missing("users") {
+    let departed = if source.is_database() && !target.is_missing("users") {
         target.store.departed_users().await?
     } else {
         DepartedUsers::default()
@@ -103,6 +104,7 @@ pub async fn make(
     let mut planner = Planner {
         options,
         target,
+        memory_of_users: Memory::new(&source.name, "users"),
         problems: Problems::new(source, site.plugins, bar.clone()),
         bar,
         rules: Rules {
@@ -112,6 +114,7 @@ pub async fn make(
             is_first_apply,
             imported,
             departed: Arc::new(departed),
+            strangers: Arc::default(),
         },
         steps: Sorter::default(),
         counts: Counts::default(),
@@ -167,6 +170,11 @@ impl Planner<'_> {
         let mut last_chunk = Vec::new();
         let mut chunk = pairs.next_chunk().await?;
         while !chunk.is_empty() || !last_chunk.is_empty() {
+            if memory.collection == "aliases" && !self.rules.departed.is_empty() {
+                let found =
+                    Strangers::find_in(&chunk, &self.memory_of_users, &self.rules, target).await?;
+                Arc::make_mut(&mut self.rules.strangers).extend(found);
+            }
             // The store reads one chunk while the last is compared and the next is gathered.
             let keys = chunk.iter().map(|pair| pair.key.clone()).collect();
             let (stored, next_chunk) = tokio::join!(biased; target.get(keys), async {

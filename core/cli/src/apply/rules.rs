@@ -9,16 +9,18 @@ use jiff::Timestamp;
 use rosterd_history::{Change, Difference, merge, secrets::restore_clear_text};
 use rosterd_plugin::{
     Key, Node, Path,
-    fields::{Field, IDENTITY, LoginRole, Place, Schema},
+    fields::{Field, LoginRole, Place, Schema},
     is_set, json,
 };
 use rosterd_store::DepartedUsers;
 use serde_json::value::RawValue;
 
-use super::memory::Entry;
+use super::{memory::Entry, strangers::Strangers};
+use crate::owners::identity_of;
 
 const CHANGED: &str = "it was changed in the store; --reset sets it back";
-const DELETED: &str = "it was deleted in the store; --reset brings it back";
+const DELETED: &str = "it was deleted or renamed in the store; --reset adds it anew";
+const NAMES_STRANGER: &str = "the source names an earlier user, whose name is now somebody else's";
 const SUSPENDED: &str = "it was suspended in the store, and that holds until it is lifted there";
 const HAD_CREDENTIAL: &str = "the store had a credential before the source gave this record";
 const HAD_COUNT: &str = "the store had a count before the source gave this record";
@@ -65,8 +67,10 @@ pub struct Rules {
     pub is_first_apply: bool,
     /// The collections that are remembered from an import.
     pub imported: BTreeSet<String>,
-    /// Read only until the first apply of a database has finished.
+    /// Read only if the source is a database.
     pub departed: Arc<DepartedUsers>,
+    /// Found while the aliases are planned.
+    pub strangers: Arc<Strangers>,
 }
 
 /// What the source gave last time, with each password that it still gives in place of its stand-in.
@@ -107,6 +111,19 @@ impl Rules {
 
     /// `versions.remembered` must have been made [`comparable`].
     pub fn decide(&self, versions: Versions) -> Decision {
+        let mut decision = self.merge(versions);
+        let Versions { key, stored, .. } = versions;
+        if key.collection() == "aliases" && decision.record.as_ref() != stored {
+            let allowed = self.strangers.allow(key, stored, decision.record.as_ref());
+            if allowed != decision.record {
+                decision.record = allowed;
+                decision.kept.push((key.path(), NAMES_STRANGER));
+            }
+        }
+        decision
+    }
+
+    fn merge(&self, versions: Versions) -> Decision {
         let Versions { key, stored, remembered, given } = versions;
         let path = key.path();
         let mut kept = Vec::new();
@@ -287,12 +304,6 @@ impl Decision {
     pub fn kept_count(&self) -> u64 {
         self.kept.len() as u64
     }
-}
-
-/// A user's identity, unless that is their name.
-pub fn identity_of<'a>(key: &Key, record: &'a Node) -> Option<&'a str> {
-    let identity = record.get([IDENTITY]).filter(|_| key.collection() == "users")?.text()?;
-    if identity.is_empty() || identity == key.name() { None } else { Some(identity) }
 }
 
 /// What a source has typed, with its sizes in bytes and without its nulls.

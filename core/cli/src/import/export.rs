@@ -9,7 +9,7 @@ use rosterd_store::{Overwrite, Store, is_mark_of_used_name, reserved};
 use super::{
     Options,
     audience::Audience,
-    jsonl,
+    departed, jsonl, mix_ups,
     problems::Problems,
     spool::{Origin, Spool},
 };
@@ -27,10 +27,12 @@ pub async fn import(
     schema: Arc<Schema>,
     audience: &Audience,
 ) -> Result<String> {
-    let export =
-        check(options, store, schema, audience).map_err(|error| options.nothing_imported(error))?;
+    let refused = |error| options.nothing_imported(error);
+    let mut export = check(options, store, schema, audience).map_err(refused)?;
+    let departed = departed::read(options, store).await?;
+    mix_ups::refuse(&mut export.records, &departed, store).await.map_err(refused)?;
     if options.dry_run {
-        return Ok(format!("would import {} records", export.records.records()));
+        return Ok(format!("would import {}", progress::count(export.records.records(), "record")));
     }
     store.restore_marks_of_used_names(&export.marks_of_used_names).await?;
     restore(export.records, store, audience).await
@@ -90,5 +92,5 @@ async fn restore(spool: Spool, store: &Store, audience: &Audience) -> Result<Str
     committed.map_err(|error| {
         error.at(format_args!("stopped after {} of {total} records", batches.committed))
     })?;
-    Ok(format!("imported {total} records"))
+    Ok(format!("imported {}", progress::count(total, "record")))
 }

@@ -5,9 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use rosterd_check::limits::Allocation;
 use rosterd_import::{Plan, Record, Role};
 use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, domain_of, json};
-use rosterd_store::{DepartedUsers, Store};
+use rosterd_store::Store;
 
-use super::{Options, departed, report::Report, spool::Spool};
+use super::{
+    Options,
+    departed::{UsedNames, overrule},
+    report::Report,
+    spool::Spool,
+};
 
 /// A record takes two steps, so this fills one commit.
 const RECORDS: usize = 2048;
@@ -24,7 +29,7 @@ struct Batch {
 struct Merge<'a> {
     options: &'a Options,
     store: &'a Store,
-    departed: DepartedUsers,
+    used_names: &'a UsedNames,
     /// Whether a dry run has found that it cannot read the store, which may not exist yet.
     store_is_unreadable: bool,
     /// The users and aliases that a dry run would add, by domain.
@@ -34,12 +39,17 @@ struct Merge<'a> {
 pub async fn run(
     spool: Spool,
     options: &Options,
+    used_names: &UsedNames,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
-    let departed = departed::read(options, store).await?;
-    let mut merge =
-        Merge { options, store, departed, store_is_unreadable: false, additions: BTreeMap::new() };
+    let mut merge = Merge {
+        options,
+        store,
+        used_names,
+        store_is_unreadable: false,
+        additions: BTreeMap::new(),
+    };
     let mut batches = BTreeMap::<String, Batch>::new();
     for spooled in spool.into_parsed_records()? {
         let (mut record, notes) = spooled?;
@@ -70,12 +80,8 @@ impl Merge<'_> {
             let mut plans = Vec::new();
             let mut write = Write::new();
             for (record, _) in &batch.records {
-                let mut plan = record.plan(stored.get(&record.key), self.options.replace)?;
-                if matches!(plan, Plan::Create(_))
-                    && departed::would_revive(&self.departed, record, self.store).await?
-                {
-                    plan = departed::SKIP;
-                }
+                let plan = record.plan(stored.get(&record.key), self.options.replace)?;
+                let mut plan = overrule(plan, self.used_names.objection(record, self.store).await?);
                 if let Plan::Create(own) | Plan::Change(own) = &mut plan {
                     write.steps.append(&mut own.steps);
                 }

@@ -6,6 +6,7 @@ mod export;
 mod for_server;
 pub mod jsonl;
 mod merge;
+mod mix_ups;
 mod other_server;
 mod panel;
 mod problems;
@@ -24,6 +25,7 @@ use clap::{
     Args,
     builder::{NonEmptyStringValueParser, PossibleValuesParser},
 };
+use departed::UsedNames;
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
 use rosterd_host::{Create, redact};
@@ -153,11 +155,12 @@ async fn import(
 
     report.bar.finish_and_clear();
     report.bar = audience.show(progress::records("importing", Some(spool.records())));
+    let used_names = UsedNames::read(options, panel.is_some(), store).await?;
     let merged = if let (Some(panel), Some(state), false) = (panel, state, options.dry_run) {
         let source = ImportedSource::new(options.name.as_deref(), panel, &state)?;
-        panel::write(spool, &source, options, store, &mut report).await
+        panel::write(spool, &source, options.replace, &used_names, store, &mut report).await
     } else {
-        merge::run(spool, options, store, &mut report).await
+        merge::run(spool, options, &used_names, store, &mut report).await
     };
     let summary = report.summarise(options.dry_run);
     let Err(error) = merged else { return Ok(summary) };

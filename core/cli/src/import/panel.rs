@@ -10,10 +10,14 @@
 use std::{mem::take, pin::Pin, sync::Arc};
 
 use rosterd_import::{Plan, Record, Role};
-use rosterd_plugin::{Result, Write, fields::IDENTITY};
-use rosterd_store::{DepartedUsers, Records, Store};
+use rosterd_plugin::{Result, fields::IDENTITY};
+use rosterd_store::{Records, Store};
 
-use super::{Options, departed, report::Report, spool::Spool};
+use super::{
+    departed::{UsedNames, overrule},
+    report::Report,
+    spool::Spool,
+};
 use crate::{
     apply::{ImportedMemory, ImportedSource},
     batches::RECORDS,
@@ -22,8 +26,8 @@ use crate::{
 struct Item {
     record: Record,
     notes: Vec<String>,
-    /// Whether to create it would bring back a user who has been deleted, or their forward.
-    would_revive: bool,
+    /// Why it must not be written, if its name has been used before.
+    objection: Option<&'static str>,
     /// Whether an apply would find it under the same key. If not, the apply must not learn of it, or it
     /// would take the record for one that the panel has dropped.
     has_panels_spelling: bool,
@@ -49,14 +53,13 @@ struct Writer<'a> {
 pub async fn write(
     spool: Spool,
     source: &ImportedSource,
-    options: &Options,
+    replace: bool,
+    used_names: &UsedNames,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
-    let departed = departed::read(options, store).await?;
-    let mut writer =
-        Writer { store, replace: options.replace, report, memory: None, committing: None };
-    let written = writer.write_all(spool, source, &departed).await;
+    let mut writer = Writer { store, replace, report, memory: None, committing: None };
+    let written = writer.write_all(spool, source, used_names).await;
     // After a failure a commit may still be on its way, and what it changes must be told.
     let committed = writer.await_commit().await;
     store.await_revocation().await;
@@ -68,7 +71,7 @@ impl Writer<'_> {
         &mut self,
         spool: Spool,
         source: &ImportedSource,
-        departed: &DepartedUsers,
+        used_names: &UsedNames,
     ) -> Result<()> {
         let mut batch = Batch::new();
         let mut collection = String::new();
@@ -90,8 +93,8 @@ impl Writer<'_> {
             if batch.len() == RECORDS && !is_file_store {
                 self.commit(take(&mut batch)).await?;
             }
-            let would_revive = departed::would_revive(departed, &record, self.store).await?;
-            batch.push(Item { record, notes, would_revive, has_panels_spelling });
+            let objection = used_names.objection(&record, self.store).await?;
+            batch.push(Item { record, notes, objection, has_panels_spelling });
         }
         self.commit(batch).await
     }
@@ -134,18 +137,13 @@ impl Writer<'_> {
 /// Writes a record if its plan says so, and gives the plan for the report.
 fn put(item: &Item, replace: bool, stored: &mut Records) -> Result<Plan> {
     let record = &item.record;
-    let Some(old) = stored.get(&record.key)? else {
-        if item.would_revive {
-            return Ok(departed::SKIP);
-        }
-        stored.put(&record.key, record.node.clone());
-        return Ok(Plan::Create(Write::new()));
-    };
-    let plan = record.plan(Some(old), replace)?;
-    if let Plan::Change(_) = plan {
+    let old = stored.get(&record.key)?;
+    let plan = overrule(record.plan(old, replace)?, item.objection);
+    if let Plan::Create(_) | Plan::Change(_) = plan {
         let mut new = record.node.clone();
         // A user who is replaced is still the same person.
-        if let (Some(identity), Some(fields)) = (old.get([IDENTITY]), new.children_mut()) {
+        let identity = old.and_then(|old| old.get([IDENTITY]));
+        if let (Some(identity), Some(fields)) = (identity, new.children_mut()) {
             fields.insert(IDENTITY.into(), identity.clone());
         }
         stored.put(&record.key, new);

@@ -81,6 +81,10 @@ impl<'a> Row<'a> {
     }
 }
 
+fn parse_rows(file: impl BufRead) -> impl Iterator<Item = Result<(Origin, Record)>> {
+    file.lines().map(|line| Row::split(&line?).parse())
+}
+
 /// Refuses duplicates among the records at `offsets`, whose keys have the same hash.
 fn compare_keys(records: &mut BufWriter<File>, offsets: impl Iterator<Item = u64>) -> Result<()> {
     let mut earlier = Vec::<String>::new();
@@ -160,11 +164,15 @@ impl Spool {
         Ok(())
     }
 
+    /// The records so far. No more may be pushed afterwards.
+    pub fn read_again(&mut self) -> Result<impl Iterator<Item = Result<(Origin, Record)>>> {
+        Ok(parse_rows(reread(&mut self.records, 0)?))
+    }
+
     pub fn into_records(self) -> Result<impl Iterator<Item = Result<(Origin, Record)>>> {
         let mut file = self.records.into_inner().map_err(|error| error.into_error())?;
         file.rewind()?;
-        let lines = BufReader::with_capacity(64 << 10, file).lines();
-        Ok(lines.map(|line| Row::split(&line?).parse()))
+        Ok(parse_rows(BufReader::with_capacity(64 << 10, file)))
     }
 
     /// The records as they were read from another server, each with its notes.

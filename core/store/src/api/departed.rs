@@ -18,9 +18,14 @@ pub struct DepartedUsers {
 }
 
 impl DepartedUsers {
+    /// Whether no user has left a name.
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty()
+    }
+
     /// Whether a user has left this name. Somebody may have it again by now.
     pub fn contains(&self, name: &str) -> bool {
-        !self.marks.is_empty()
+        !self.is_empty()
             && identity::mark(name).is_some_and(|mark| self.marks.contains(mark.name()))
     }
 }
