@@ -60,10 +60,13 @@ impl Accounts {
             if suspension.has_group_or_domain || suspension.users.len() > MAX_USERS {
                 return self.delete_refused_sessions(None).await;
             }
+            // One user who cannot be read must not spare the sessions of the others.
+            let mut result = Ok(());
             for user in suspension.users {
-                self.delete_refused_sessions(Some(&self.store.stored_key(user).await?)).await?;
+                let user = self.store.stored_key(user).await?;
+                result = result.and(self.delete_refused_sessions(Some(&user)).await);
             }
-            Ok(())
+            result
         };
         if let Err(error) = delete.await {
             log::warn!("the suspension holds, but not all its sessions could be deleted: {error}");

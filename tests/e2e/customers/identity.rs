@@ -100,12 +100,12 @@ fn an_export_is_refused_if_it_would_give_somebody_another_users_mail() {
         add_user(&site, AMY);
         site.write("amy.jsonl", ok(&site, "export /users/amy@example.org"));
         ok(&site, "user rename amy@example.org ann@example.org");
-        assert_refused(&site, "import amy.jsonl", 2, "is called ann@example.org now");
+        assert_refused(&site, "import amy.jsonl", 2, "is called ann@example.org in the store");
 
         site.write("ann.jsonl", ok(&site, "export"));
         ok(&site, "import ann.jsonl");
         ok(&site, "user rename ann@example.org anna@example.org");
-        assert_refused(&site, "import ann.jsonl", 2, "is called anna@example.org now");
+        assert_refused(&site, "import ann.jsonl", 2, "is called anna@example.org in the store");
 
         ok(&site, "user del anna@example.org");
         add_user(&site, AMY);
@@ -116,6 +116,24 @@ fn an_export_is_refused_if_it_would_give_somebody_another_users_mail() {
         ok(&site, "import amy.jsonl");
         assert_eq!(identity(&site, AMY), AMY);
     }
+}
+
+#[test]
+fn a_newer_export_is_refused_by_a_store_that_has_a_renamed_user_under_the_old_name() {
+    let site = Site::default();
+    add_user(&site, AMY);
+    ok(&site, "copy sqlite:roster.db sqlite:standby.db");
+    ok(&site, "user rename amy@example.org ann@example.org");
+    site.write("newer.jsonl", ok(&site, "export"));
+    run(&site, "--store sqlite:standby.db import newer.jsonl")
+        .fails(2, &["is called amy@example.org in the store"]);
+    ok(&site, "--store sqlite:missing.db import --dry-run newer.jsonl");
+
+    // Two users can share their mail on purpose.
+    add_user(&site, AMY);
+    ok(&site, "del /users/amy@example.org/identity");
+    site.write("shared.jsonl", ok(&site, "export"));
+    ok(&site, "import shared.jsonl");
 }
 
 #[test]

@@ -170,6 +170,22 @@ fn whoever_gets_a_name_in_the_store_gets_nothing_of_the_panels_user() {
 }
 
 #[test]
+fn a_panel_that_arrives_after_a_name_was_used_again_does_not_reach_the_new_user() {
+    let panel = Move::from_sqlite();
+    let site = &panel.site;
+    panel.sql(&host(2).alias("sales@example.org", "u0+sales@example.org", &[]).sql());
+    site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}first"]);
+    site.ok(&["user", "del", "u0@example.org"]);
+    site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
+    assert_has(&panel.import("postfixadmin", &[]), &["2 skipped"]);
+    assert_has(&panel.apply(&[]).ok(), &["this is somebody else"]);
+    panel.sql("UPDATE mailbox SET password = '{PLAIN}new' WHERE local_part = 'u0'");
+    panel.apply(&[]).ok();
+    assert!(panel.logs_in("u0@example.org", "own"));
+    assert!(panel.records()["/aliases/sales@example.org"].is_null());
+}
+
+#[test]
 fn after_an_import_is_undone_everything_arrives_again_with_its_mail() {
     for command in ["import", "apply"] {
         let panel = Move::from_sqlite();

@@ -83,6 +83,9 @@ fn an_operators_own_field_appears_for_those_whom_it_is_opened_to() {
     declare("phone", r#"{"type": "text", "edited_by": "user"}"#);
     declare("plan", r#"{"type": "choice", "choices": ["small", "large"]}"#);
     let [mut amy, mut operator] = [AMY, OPERATOR].map(|user| hosting.log_in(user));
+    rosterd_tests::wait_until("the server has both", || {
+        operator.get(AMYS_PAGE).body.contains("old:plan")
+    });
     assert_eq!(operator.fill(AMYS_PAGE, "fields", &[("plan", "large")]).status, 303);
     assert_eq!(amy.fill(AMYS_PAGE, "fields", &[("phone", "555 0100")]).status, 303);
     assert!(!amy.get(AMYS_PAGE).body.contains("large"));

@@ -94,7 +94,11 @@ impl RecordEdit {
         let stored = records.get(key)?;
         // Whoever gets a name after its owner has an identity of their own.
         let identity = stored.and_then(|stored| identity_of(key, stored));
-        let is_somebody_else = row.is_some() && identity.is_some() && identity != last_identity;
+        let is_somebody_else = match row {
+            _ if identity.is_none() => false,
+            Some(_) => identity != last_identity,
+            None => rules.may_mean_earlier_user(key, stored, given),
+        };
         if is_somebody_else {
             done.lines.push(format!("kept {key}: {OTHER_USER}"));
             done.counts.kept += 1;

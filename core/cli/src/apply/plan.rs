@@ -93,7 +93,7 @@ pub async fn make(
         memories.iter().all(|memory| memory.header.is_none() || memory.is_imported());
     let imported = memories.iter().filter(|memory| memory.is_imported());
     let imported: BTreeSet<_> = imported.map(|memory| memory.collection.clone()).collect();
-    let departed = if source.is_database() && !target.is_missing("users") {
+    let departed = if source.is_database() && target.has_database_for("users") {
         target.store.departed_users().await?
     } else {
         DepartedUsers::default()
@@ -164,13 +164,16 @@ impl Planner<'_> {
         }
 
         let is_unchanged = part.is_applied();
+        let may_meet_strangers = memory.collection == "aliases"
+            && !self.rules.departed.is_empty()
+            && (!is_unchanged || self.rules.resets);
         let reads_rows = memory.header.is_some() && !is_unchanged;
         let rows = if reads_rows { Some(memory.rows(target.store)) } else { None };
         let mut pairs = Pairs { records, memory, rows };
         let mut last_chunk = Vec::new();
         let mut chunk = pairs.next_chunk().await?;
         while !chunk.is_empty() || !last_chunk.is_empty() {
-            if memory.collection == "aliases" && !self.rules.departed.is_empty() {
+            if may_meet_strangers {
                 let found =
                     Strangers::find_in(&chunk, &self.memory_of_users, &self.rules, target).await?;
                 Arc::make_mut(&mut self.rules.strangers).extend(found);

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rosterd_history::{Change, Difference, merge, secrets::restore_clear_text};
 use rosterd_plugin::{
     Key, Node, Path,
-    fields::{Field, LoginRole, Place, Schema},
+    fields::{Field, LoginRole, Place, SECRET_NAME, Schema},
     is_set, json,
 };
 use rosterd_store::DepartedUsers;
@@ -172,6 +172,19 @@ impl Rules {
     /// Whether this is a user who has been deleted or renamed, or their forward.
     fn has_departed(&self, key: &Key) -> bool {
         matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name())
+    }
+
+    /// Whether a panel that is applied for the first time may still have the earlier user of a name. It
+    /// has the present one if the passwords are the same.
+    pub fn may_mean_earlier_user(
+        &self,
+        key: &Key,
+        stored: Option<&Node>,
+        given: Option<&Entry>,
+    ) -> bool {
+        let stored_password = stored.and_then(|user| user.get([SECRET_NAME]));
+        let given_password = given.and_then(|user| user.value.get([SECRET_NAME]));
+        !self.creates_new_users() && self.has_departed(key) && stored_password != given_password
     }
 
     /// Whether a record that the store lacks may be gone because its import was undone. That leaves the

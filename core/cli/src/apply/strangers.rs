@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use rosterd_accounts::names::targets_in;
-use rosterd_plugin::{Key, Node, Result, fold_case, json};
+use rosterd_plugin::{Key, Node, Result, json};
 
 use super::{
     memory::{Memory, identity_in},
@@ -14,7 +14,7 @@ use super::{
     rules::Rules,
     target::Target,
 };
-use crate::owners::identity_in_json;
+use crate::owners::{identity_in_json, user_behind};
 
 /// The names that mean one user in the source, and another in the store.
 #[derive(Clone, Default)]
@@ -33,7 +33,7 @@ impl Strangers {
             names.insert(alias.key.name().to_owned());
             if let Some(given) = &alias.given {
                 let record = json::parse(given.json.as_bytes())?;
-                names.extend(targets_in(&record).iter().map(|name| fold_case(name).to_string()));
+                names.extend(targets_in(&record).iter().map(|name| user_behind(name)));
             }
         }
         let mut strangers = Self::default();
@@ -66,12 +66,12 @@ impl Strangers {
         let old = stored.map(targets_in).unwrap_or_default();
         let new = targets_in(&wanted);
         let mut allowed = new.clone();
-        allowed.retain(|name| old.contains(name) || !self.0.contains(&*fold_case(name)));
+        allowed.retain(|name| old.contains(name) || !self.0.contains(&user_behind(name)));
         if allowed.len() == new.len() {
             return Some(wanted);
         }
         if allowed.is_empty() {
-            return stored.cloned();
+            return None;
         }
         let list = Node::list(allowed.into_iter().map(Node::from));
         wanted.children_mut()?.insert("to".into(), list);

@@ -40,6 +40,12 @@ impl<'a> Target<'a> {
         self.store.mount_point_of(collection).is_ok_and(|point| self.missing.contains(&point))
     }
 
+    /// Whether a database that exists holds `collection`.
+    pub fn has_database_for(&self, collection: &str) -> bool {
+        let Ok(point) = self.store.mount_point_of(collection) else { return false };
+        !self.files.contains(&point) && !self.missing.contains(&point)
+    }
+
     pub fn refuse_file_store(&self, collection: &str) -> Result<()> {
         if self.files.contains(&self.store.mount_point_of(collection)?) {
             return Err(Error::invalid(format!(

@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use rosterd_import::Role;
 use rosterd_plugin::{Key, Node, Result, fields::Schema};
-use rosterd_store::{Overwrite, Store, is_mark_of_used_name, reserved};
+use rosterd_store::{Overwrite, Store, is_mark_of_used_name, is_no_store, reserved};
 
 use super::{
     Options,
     audience::Audience,
-    departed, jsonl, mix_ups,
+    jsonl, mix_ups,
     problems::Problems,
     spool::{Origin, Spool},
 };
-use crate::{batches::Batches, progress};
+use crate::{batches::Batches, owners::identity_of, progress};
 
 /// An export that has been read and checked.
 struct Export {
     records: Spool,
     marks_of_used_names: Vec<(Key, Node)>,
+    /// Whether any user has an identity that is not their name.
+    has_identities: bool,
 }
 
 pub async fn import(
@@ -29,8 +31,10 @@ pub async fn import(
 ) -> Result<String> {
     let refused = |error| options.nothing_imported(error);
     let mut export = check(options, store, schema, audience).map_err(refused)?;
-    let departed = departed::read(options, store).await?;
-    mix_ups::refuse(&mut export.records, &departed, store).await.map_err(refused)?;
+    match mix_ups::refuse(&mut export.records, export.has_identities, store).await {
+        Err(error) if options.dry_run && is_no_store(&error) => {}
+        compared => compared.map_err(refused)?,
+    }
     if options.dry_run {
         return Ok(format!("would import {}", progress::count(export.records.records(), "record")));
     }
@@ -47,6 +51,7 @@ fn check(
 ) -> Result<Export> {
     let mut records = Spool::new()?;
     let mut marks_of_used_names = Vec::new();
+    let mut has_identities = false;
     let (input, bar) = options.open(audience)?;
     let mut problems = Problems::new(&options.file, bar, schema, audience.clone());
     jsonl::read(input, |line, written, key, node| {
@@ -61,12 +66,13 @@ fn check(
         store.check_writable(key.collection())?;
         let place = store.schema().place([key.collection(), key.name()]);
         let node = place.without_nulls(node).unwrap_or_default();
+        has_identities |= identity_of(&key, &node).is_some();
         problems.check(line, &key, &node);
         records.push(&Origin { line, role: Role::Whole, notes: Vec::new() }, written, &key, &node)
     })?;
     records.refuse_duplicates()?;
     problems.summarise();
-    Ok(Export { records, marks_of_used_names })
+    Ok(Export { records, marks_of_used_names, has_identities })
 }
 
 /// Release 0.1.0 exports the history and the indexes of a store that it shares with this version.

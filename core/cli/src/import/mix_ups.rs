@@ -1,39 +1,39 @@
 //! Refuses an export that would give one person's mail and files to another, because users have been
-//! renamed, or names used again, since it was made.
+//! renamed, or names used again, between its state and the store's.
 
 use std::collections::HashMap;
 
 use rosterd_plugin::{Error, Key, Result, fold_case};
-use rosterd_store::{DepartedUsers, Store};
+use rosterd_store::Store;
 
 use super::spool::Spool;
 use crate::owners::{self, identity_in_json};
 
-/// A user in the export whose identity has left its name in the store.
-struct Returning {
+/// A user in the export whose identity is not their name, or has left that name in the store.
+struct Arriving {
     key: Key,
     line: u64,
     has_own_identity: bool,
 }
 
-pub async fn refuse(export: &mut Spool, departed: &DepartedUsers, store: &Store) -> Result<()> {
-    if departed.is_empty() {
+/// `has_identities` says whether any user in the export has an identity of their own.
+pub async fn refuse(export: &mut Spool, has_identities: bool, store: &Store) -> Result<()> {
+    let departed = store.departed_users().await?;
+    if departed.is_empty() && !has_identities {
         return Ok(());
     }
-    let mut by_identity = HashMap::new();
+    let mut by_identity = HashMap::<String, Vec<Arriving>>::new();
     for spooled in export.read_again()? {
         let (origin, record) = spooled?;
         if record.key.collection() != "users" {
             continue;
         }
         let own = identity_in_json(&record.key, &record.json);
-        let identity = fold_case(own.as_deref().unwrap_or(record.key.name())).to_string();
-        if departed.contains(&identity) {
-            let has_own_identity = own.is_some();
-            by_identity.insert(
-                identity,
-                Returning { key: record.key, line: origin.line, has_own_identity },
-            );
+        if own.is_some() || departed.contains(record.key.name()) {
+            let identity = fold_case(own.as_deref().unwrap_or(record.key.name())).to_string();
+            let user =
+                Arriving { key: record.key, line: origin.line, has_own_identity: own.is_some() };
+            by_identity.entry(identity).or_default().push(user);
         }
     }
     if by_identity.is_empty() {
@@ -42,24 +42,29 @@ pub async fn refuse(export: &mut Spool, departed: &DepartedUsers, store: &Store)
     owners::each_user(store, |user, identity| compare(&by_identity, user, identity)).await
 }
 
-/// Compares one of the store's users with those who are to return.
+/// Compares one of the store's users with those who arrive.
 fn compare(
-    by_identity: &HashMap<String, Returning>,
+    by_identity: &HashMap<String, Vec<Arriving>>,
     user: &Key,
     identity: Option<&str>,
 ) -> Result<()> {
-    let with_identity = |identity| by_identity.get(&*fold_case(identity));
-    if let Some(Returning { key, line, .. }) = with_identity(identity.unwrap_or(user.name()))
-        && key != user
+    let with_identity =
+        |identity| by_identity.get(&*fold_case(identity)).map_or(&[][..], Vec::as_slice);
+    // Two users whom the export itself gives one identity share it on purpose.
+    let sharing = with_identity(identity.unwrap_or(user.name()));
+    if let Some(Arriving { key, line, .. }) = sharing.first()
+        && sharing.iter().all(|arriving| arriving.key != *user)
     {
         return Err(Error::invalid(format!(
-            "line {line}: {key} is called {} now, and the two would share their mail and files; \
-             rename that user back, or leave this line out",
+            "line {line}: {key} is called {} in the store, and the two would share their mail and \
+             files; rename or delete that user first, or leave this line out",
             user.name()
         )));
     }
+    let is_by_name_alone = |arriving: &&Arriving| !arriving.has_own_identity;
     if let Some(identity) = identity
-        && let Some(Returning { line, has_own_identity: false, .. }) = with_identity(user.name())
+        && let Some(Arriving { line, .. }) =
+            with_identity(user.name()).iter().find(is_by_name_alone)
     {
         return Err(Error::invalid(format!(
             "line {line}: this may be the earlier user of {user}, who would get the present one's \

@@ -57,7 +57,7 @@ pub struct Options {
     /// Say what would happen, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Overwrite records that exist and differ, and bring back deleted users, as jsonl always does
+    /// Overwrite records that exist and differ, and bring back deleted users; jsonl needs no option
     #[arg(long)]
     replace: bool,
     /// For a panel, the --name that a later apply will give it [default: its URL]

@@ -10,7 +10,7 @@ use rosterd_abi::{
 };
 use rosterd_accounts::Suspension;
 use rosterd_plugin::{
-    Error, Path, Pattern, Result,
+    Error, Outcome, Path, Pattern, Result,
     export::{convert, guard},
     json,
 };
@@ -150,7 +150,9 @@ unsafe extern "C" fn write(host: Handle, steps: Slice<Step>) -> FfiFuture<Reply>
     reply_future(async {
         let (context, suspension, commit) = queued?;
         let outcome = commit.await?;
-        context.end_sessions_after(suspension).await;
+        if matches!(outcome, Outcome::Done(_)) {
+            context.end_sessions_after(suspension).await;
+        }
         Ok(convert::outcome_reply(outcome))
     })
 }
