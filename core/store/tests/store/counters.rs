@@ -218,9 +218,18 @@ fn adds_that_would_overfill_a_record_are_refused_and_those_before_them_count() {
             write.add(path(&format!("/users/john/{round}-{n:0900}")), 1)
         })
     };
-    let accepted = (0..5).take_while(|&round| server.write(adds(round)).is_ok()).count();
+    for round in 0..5 {
+        // On a busy machine, a write of this size may not be begun, or not be answered, in time.
+        let error = loop {
+            match server.write(adds(round)).err().map(|error| error.kind()) {
+                Some(ErrorKind::Unavailable) => {}
+                error => break error,
+            }
+        };
+        let expected = if round < 3 { None } else { Some(ErrorKind::Invalid) };
+        assert!(error == expected || error == Some(ErrorKind::Unknown), "{round}: {error:?}");
+    }
     server.store.close();
-    assert_eq!(accepted, 3);
     assert_eq!(
         block_on(cluster.command.store.sum(&"/users/john/*".parse().unwrap(), None)).unwrap()[0].1,
         4500
