@@ -7,15 +7,18 @@ use crate::{connector::Request, dialect::Dialect};
 /// A text as SQL. It is quoted only if it has no character that any setting or character set of
 /// any database could give a meaning. Every other text is written in hexadecimal.
 pub fn literal<D: Dialect>(text: &str) -> String {
-    let is_plain =
-        |byte: u8| matches!(byte, b'\t' | b'\n' | b' '..=b'~') && byte != b'\'' && byte != b'\\';
-    // A count has no early end, so the processor can look at many bytes at once.
-    let plain_bytes = text.bytes().filter(|&byte| is_plain(byte)).count();
-    if !D::STORES_BYTES && plain_bytes == text.len() {
+    if !D::STORES_BYTES && is_plain(text) {
         return ["'", text, "'"].concat();
     }
     let [before, after] = D::HEX_TEXT;
     format!("{before}{}{after}", hex::encode(text))
+}
+
+fn is_plain(text: &str) -> bool {
+    let is_plain_byte =
+        |byte: &u8| matches!(byte, b'\t' | b'\n' | b' '..=b'~') && !matches!(byte, b'\'' | b'\\');
+    // A count has no early end, so the processor can look at many bytes at once.
+    text.bytes().filter(is_plain_byte).count() == text.len()
 }
 
 /// The statements in some SQL. No quoted text has a quote in it, so each quote opens or closes one.
