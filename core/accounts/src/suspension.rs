@@ -63,8 +63,11 @@ impl Accounts {
             // One user who cannot be read must not spare the sessions of the others.
             let mut result = Ok(());
             for user in suspension.users {
-                let user = self.store.stored_key(user).await?;
-                result = result.and(self.delete_refused_sessions(Some(&user)).await);
+                let deleted = match self.store.stored_key(user).await {
+                    Ok(user) => self.delete_refused_sessions(Some(&user)).await,
+                    Err(error) => Err(error),
+                };
+                result = result.and(deleted);
             }
             result
         };

@@ -18,6 +18,7 @@ mod history;
 mod import;
 mod inspect;
 mod listing;
+mod mix_ups;
 mod owners;
 mod plugin_test;
 mod progress;
@@ -28,6 +29,7 @@ mod status;
 mod user;
 mod user_credentials;
 mod user_list;
+mod user_references;
 mod who;
 mod yaml;
 

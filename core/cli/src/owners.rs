@@ -1,6 +1,6 @@
 //! Whose mail and files the users have.
 
-use rosterd_plugin::{Key, Node, Result, default_delimiter, fields::IDENTITY, fold_case, untagged};
+use rosterd_plugin::{Key, Node, Result, fields::IDENTITY};
 use rosterd_store::{Store, parse_record};
 
 /// A user's identity, unless that is their name.
@@ -16,12 +16,6 @@ pub fn identity_in_json(key: &Key, json: &str) -> Option<String> {
         return None;
     }
     identity_of(key, &parse_record(key, json).ok()?).map(String::from)
-}
-
-/// The name of the user to whom an alias's target leads, if it leads to one.
-pub fn user_behind(target: &str) -> String {
-    let target = fold_case(target).to_string();
-    untagged(&target, &default_delimiter()).unwrap_or(target)
 }
 
 /// Visits every user, with their identity unless that is their name.

@@ -32,7 +32,13 @@ pub async fn receive(
     let mut chunk = Vec::with_capacity(plan.step());
     data.receive(&mut chunk).await?;
 
-    let mut upload = Upload::begin(plan, None).await?;
+    let mut upload = match Upload::begin(plan, None).await {
+        Ok(upload) => upload,
+        Err(error) => {
+            close(data, Some(&error));
+            return Err(error.into());
+        }
+    };
     let line_ends = is_text.then(FromWire::default);
     if is_text {
         upload.mark_as_text();
@@ -48,12 +54,15 @@ pub async fn receive(
             received = confirm_end(&mut data, &mut upload).await;
         }
     }
-    if matches!(received, Err(FileError::OverQuota | FileError::Disk(_))) {
-        data.discard_rest();
-    } else {
-        drop(data);
-    }
+    close(data, received.as_ref().err());
     Ok(upload.finish(received).await?)
+}
+
+/// A client whose file is refused is still sending, and must get to read why.
+fn close(data: DataConnection<'_>, failure: Option<&FileError>) {
+    if matches!(failure, Some(FileError::OverQuota | FileError::Disk(_))) {
+        data.discard_rest();
+    }
 }
 
 async fn receive_all(

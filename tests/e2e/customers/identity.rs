@@ -137,6 +137,48 @@ fn a_newer_export_is_refused_by_a_store_that_has_a_renamed_user_under_the_old_na
 }
 
 #[test]
+fn an_export_that_is_applied_does_not_merge_two_people() {
+    let site = Site::default();
+    add_user(&site, AMY);
+    ok(&site, "copy sqlite:roster.db sqlite:standby.db");
+    site.write("older.jsonl", ok(&site, "export"));
+    ok(&site, "user rename amy@example.org ann@example.org");
+    site.write("renamed.jsonl", ok(&site, "export"));
+    ok(&site, "user del ann@example.org");
+    add_user(&site, AMY);
+    site.write("newer.jsonl", ok(&site, "export"));
+
+    assert_refused(&site, "apply older.jsonl", 2, "the earlier user of /users/amy@example.org");
+    let standby = Site::on(&format!("sqlite:{}", site.path("standby.db").display()));
+    let apply = |file| format!("apply {}", site.path(file).display());
+    assert_refused(&standby, &apply("renamed.jsonl"), 2, "is called amy@example.org in the store");
+    assert_refused(&standby, &apply("newer.jsonl"), 2, "another identity in the store");
+}
+
+#[test]
+fn a_user_whose_import_was_undone_does_not_come_back_once_the_name_has_a_new_owner() {
+    for take_name in [
+        "set /users/amy@example.org/fullname New",
+        "apply amy.yaml",
+        "user rename bob@example.org amy@example.org",
+    ] {
+        let site = Site::default();
+        add_user(&site, "bob@example.org");
+        site.write("amy.yaml", "users: {amy@example.org: {fullname: New}}");
+        site.write(
+            "old.jsonl",
+            r#"{"path": "/users/amy@example.org", "value": {"fullname": "Old"}}"#,
+        );
+        ok(&site, "import old.jsonl");
+        let import = last_id(&site);
+        ok(&site, "add /users/amy@example.org/usage/mail/bytes 1");
+        ok(&site, &format!("undo {import}"));
+        ok(&site, take_name);
+        assert_refused(&site, "import old.jsonl", 2, "the earlier user of /users/amy@example.org");
+    }
+}
+
+#[test]
 fn a_user_who_outlasts_the_undo_of_their_creation_keeps_their_identity() {
     let site = Site::default();
     add_user(&site, AMY);

@@ -154,7 +154,7 @@ fn whoever_gets_a_name_in_the_store_gets_nothing_of_the_panels_user() {
     let expected = "sales@example.org\tu2@example.org, zoe@else.example\n\
                     u0@example.org\tnew@else.example";
     for reset in [&[][..], &["--reset"]] {
-        assert_has(&panel.apply(&[&base, reset].concat()).ok(), &["is now somebody else's"]);
+        assert_has(&panel.apply(&[&base, reset].concat()).ok(), &["names a user who was deleted"]);
         assert_eq!(site.ok(&["alias", "list"]), expected);
     }
 
@@ -183,6 +183,72 @@ fn a_panel_that_arrives_after_a_name_was_used_again_does_not_reach_the_new_user(
     panel.apply(&[]).ok();
     assert!(panel.logs_in("u0@example.org", "own"));
     assert!(panel.records()["/aliases/sales@example.org"].is_null());
+}
+
+#[test]
+fn a_panels_lists_do_not_take_a_deleted_user_back() {
+    let panel = Move::from_sqlite();
+    let site = &panel.site;
+    let mut host = host(3);
+    host.alias("sales@example.org", "u0@example.org", &[]);
+    host.alias("team@example.org", "u0@example.org,u2@example.org", &[]);
+    panel.sql(&host.sql());
+    panel.import("postfixadmin", &[]);
+    site.ok(&["user", "del", "u0@example.org"]);
+    site.ok(&["alias", "del", "team@example.org"]);
+    let said = panel.import("postfixadmin", &[]);
+    assert_has(&said, &["leads only to users who have been deleted", "u0@example.org is left out"]);
+    for _ in 0..2 {
+        assert_eq!(site.ok(&["alias", "list"]), "team@example.org\tu2@example.org");
+        panel.apply(&[]).ok();
+    }
+
+    // An address that the operator has kept as an alias still takes the list's mail.
+    site.ok(&["user", "rename", "u1@example.org", "new@example.org"]);
+    site.ok(&["alias", "add", "u1@example.org", "new@example.org"]);
+    panel.sql("UPDATE alias SET goto = goto || ',u1@example.org' WHERE address LIKE 'team@%'");
+    panel.apply(&[]).ok();
+    let expected = "team@example.org\tu2@example.org, u1@example.org\n\
+                    u1@example.org\tnew@example.org";
+    assert_eq!(site.ok(&["alias", "list"]), expected);
+}
+
+#[test]
+fn the_same_password_tells_a_panel_that_the_new_user_of_a_name_is_its_own() {
+    let panel = Move::from_sqlite();
+    let site = &panel.site;
+    panel.sql(&host(2).sql());
+    panel.apply(&[]).ok();
+    let hash = site.ok(&["get", "/users/u0@example.org/password"]);
+    site.ok(&["user", "del", "u0@example.org"]);
+    site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
+    let kept = "kept /users/u0@example.org: the source means an earlier user of this name, and \
+                this is somebody else";
+    for options in [&["--dry-run", "--reset"][..], &["--reset"]] {
+        assert_eq!(panel.apply(options).ok(), kept);
+    }
+
+    site.ok(&["set", "/users/u0@example.org/password", &hash]);
+    panel.apply(&[]).ok();
+    panel.sql("UPDATE mailbox SET password = '{PLAIN}new' WHERE local_part = 'u0'");
+    panel.apply(&[]).ok();
+    assert!(panel.logs_in("u0@example.org", "new"));
+}
+
+#[test]
+fn an_import_does_not_bring_the_second_user_of_a_name_back_with_the_first_ones_mail() {
+    let panel = Move::from_sqlite();
+    panel.sql(&host(3).sql());
+    panel.apply(&[]).ok();
+    panel.sql("UPDATE mailbox SET username = 'away@example.org' WHERE local_part = 'u1'");
+    panel.apply(&[]).ok();
+    panel.sql("UPDATE mailbox SET username = 'u1@example.org' WHERE local_part = 'u1'");
+    panel.apply(&[]).ok();
+    assert_has(&panel.site.ok(&["get", "/users/u1@example.org/identity"]), &["u1~"]);
+
+    panel.site.ok(&["user", "del", "u1@example.org"]);
+    assert_has(&panel.import("postfixadmin", &["--replace"]), &["more than one user"]);
+    assert!(panel.records()["/users/u1@example.org"].is_null());
 }
 
 #[test]

@@ -15,8 +15,6 @@ use crate::owners::identity_of;
 pub const RECORDS: usize = 2048;
 const BYTES: usize = 1 << 20;
 
-const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else";
-
 pub struct RecordEdit {
     pub key: Key,
     /// The row that remembers it.
@@ -88,25 +86,13 @@ impl RecordEdit {
         let row = records.get(row_key)?.cloned();
         let remembered = row.as_ref().map(|row| Entry::from_row(row_key, row)).transpose()?;
         let remembered = remembered.map(|entry| comparable(key, entry, given));
-        let last_identity = row.as_ref().and_then(identity_in);
+        let remembered_identity = row.as_ref().and_then(identity_in);
         let is_new_owner = rules.creates_new_users() && records.is_used_name(key);
 
         let stored = records.get(key)?;
-        // Whoever gets a name after its owner has an identity of their own.
-        let identity = stored.and_then(|stored| identity_of(key, stored));
-        let is_somebody_else = match row {
-            _ if identity.is_none() => false,
-            Some(_) => identity != last_identity,
-            None => rules.may_mean_earlier_user(key, stored, given),
-        };
-        if is_somebody_else {
-            done.lines.push(format!("kept {key}: {OTHER_USER}"));
-            done.counts.kept += 1;
-            write(records, row_key, given.map(|given| given.to_row(key, last_identity)));
-            return Ok(());
-        }
-
-        let versions = Versions { key, stored, remembered: remembered.as_ref(), given };
+        let remembered = remembered.as_ref();
+        let versions = Versions { key, stored, remembered, remembered_identity, given };
+        let is_somebody_else = rules.is_somebody_else(versions);
         let mut decision = rules.decide(versions);
         if let (None, Some(new), true) = (stored, &mut decision.record, is_new_owner) {
             rules.remove_earlier_owners_place(new);
@@ -124,7 +110,10 @@ impl RecordEdit {
             _ => {}
         }
         // A user who was deleted or renamed in the store is still the one whom the source means.
-        let identity = records.get(key)?.map_or(last_identity, |now| identity_of(key, now));
+        let identity = match records.get(key)? {
+            Some(user) if !is_somebody_else => identity_of(key, user),
+            _ => remembered_identity,
+        };
         let row = to_remember.map(|entry| entry.to_row(key, identity));
         write(records, row_key, row);
         Ok(())

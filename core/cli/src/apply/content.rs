@@ -102,6 +102,14 @@ pub struct Records<'a> {
     next: Option<Given>,
 }
 
+impl Iterator for Records<'_> {
+    type Item = Result<Given>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_if(|_| true).transpose()
+    }
+}
+
 impl Records<'_> {
     pub fn peek(&self) -> Option<&Given> {
         self.next.as_ref()

@@ -191,6 +191,7 @@ impl Executor<'_, '_> {
                 key: &key,
                 stored: Some(&group),
                 remembered: Some(&dropped),
+                remembered_identity: None,
                 given: None,
             };
             let decision = self.plan.rules.decide(versions);

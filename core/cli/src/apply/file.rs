@@ -108,6 +108,10 @@ impl FileSource {
         }
     }
 
+    pub fn is_export(&self) -> bool {
+        matches!(self.kind, Kind::JsonLines)
+    }
+
     /// Whether it can be read more than once.
     pub fn is_file(&self) -> bool {
         matches!(self.input, Input::File(_))

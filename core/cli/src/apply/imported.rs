@@ -6,11 +6,11 @@
 
 use rosterd_panels::State;
 use rosterd_plugin::{Key, Node, Result};
-use rosterd_store::Records;
+use rosterd_store::{Records, Store};
 
 use super::{
     database::{source_name, tables_version},
-    memory::{Entry, Memory},
+    memory::{Entry, Memory, identity_in},
 };
 use crate::{database_source::DatabaseSource, owners::identity_of};
 
@@ -50,6 +50,12 @@ impl ImportedMemory {
     /// Whether the source has given this record before.
     pub fn has(&self, key: &Key, records: &mut Records) -> Result<bool> {
         Ok(records.get(&self.0.row_key(key)?)?.is_some())
+    }
+
+    /// Whether the user to whom the source last gave this record had an identity other than their name.
+    pub async fn had_own_identity(&self, user: &Key, store: &Store) -> Result<bool> {
+        let (_, row) = self.0.read_with_row(user, store).await?;
+        Ok(row.as_ref().and_then(identity_in).is_some())
     }
 
     /// Remembers that the panel gave these records, which the store now holds.

@@ -30,7 +30,8 @@
 //! The header of a database also has `tables`, which changes when they are created again. It tells a
 //! restore that is under way from the deletion of accounts.
 //!
-//! A header has `imported` if an [import](super::imported) began its rows, until an apply has finished.
+//! It also has `initial` until the first apply of that database has finished. Its rows were then begun by an
+//! [import](super::imported), or by an apply that stopped early.
 
 use std::{borrow::Cow, collections::VecDeque};
 
@@ -41,7 +42,7 @@ use rosterd_plugin::{
     fields::{IDENTITY, SECRET_NAME},
     json,
 };
-use rosterd_store::{Store, reserved::SOURCES};
+use rosterd_store::{Store, parse_record, reserved::SOURCES};
 use sha2::{Digest, Sha256};
 
 const LONGEST_NAME: usize = 800;
@@ -116,6 +117,8 @@ pub struct Memory {
     pub header: Option<Node>,
     /// For a database, the version of its tables as they were just read.
     pub tables_version: Option<String>,
+    /// Whether the apply under way is the first of a database.
+    pub is_in_first_apply: bool,
 }
 
 impl Memory {
@@ -128,6 +131,7 @@ impl Memory {
             ids,
             header: None,
             tables_version: None,
+            is_in_first_apply: false,
         }
     }
 
@@ -155,6 +159,20 @@ impl Memory {
         Key::new(SOURCES, &format!("r-{}-{}", self.ids, short_name(key.name())))
     }
 
+    /// Reads a record, and the row that remembers it.
+    pub async fn read_with_row(
+        &self,
+        key: &Key,
+        store: &Store,
+    ) -> Result<(Option<Node>, Option<Node>)> {
+        let row_key = self.row_key(key)?;
+        // The record comes first, since the first key chooses the mount.
+        let mut read = store.raw_get(vec![key.clone(), row_key.clone()]).await?.records;
+        let row = read.pop().flatten().map(|json| parse_record(&row_key, &json)).transpose()?;
+        let record = read.pop().flatten().map(|json| parse_record(key, &json)).transpose()?;
+        Ok((record, row))
+    }
+
     pub fn digest(&self) -> Option<&str> {
         text(self.header.as_ref()?, "digest")
     }
@@ -165,15 +183,15 @@ impl Memory {
         last.is_some_and(|last| self.tables_version.as_deref().is_some_and(|now| now != last))
     }
 
-    /// Whether an import began these rows, and no apply has finished since.
-    pub fn is_imported(&self) -> bool {
-        self.header.as_ref().is_some_and(|header| text(header, "imported").is_some())
+    /// Whether these are rows of a database of which no apply has finished.
+    pub fn is_initial(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| text(header, "initial").is_some())
     }
 
     /// The header for a commit of an apply. The last one has a `digest`.
     pub fn new_header(&self, digest: Option<&str>) -> Node {
-        let is_imported = self.is_imported() && digest.is_none();
-        self.header_with(digest, self.tables_version.as_deref(), is_imported)
+        let is_initial = (self.is_initial() || self.is_in_first_apply) && digest.is_none();
+        self.header_with(digest, self.tables_version.as_deref(), is_initial)
     }
 
     /// The header for a commit of an import; none if the rows are an apply's. It keeps the version of
@@ -181,13 +199,13 @@ impl Memory {
     pub fn header_after_import(&self) -> Option<Node> {
         let tables = match &self.header {
             None => self.tables_version.as_deref(),
-            Some(header) if self.is_imported() => text(header, "tables"),
+            Some(header) if self.is_initial() => text(header, "tables"),
             Some(_) => return None,
         };
         Some(self.header_with(None, tables, true))
     }
 
-    fn header_with(&self, digest: Option<&str>, tables: Option<&str>, is_imported: bool) -> Node {
+    fn header_with(&self, digest: Option<&str>, tables: Option<&str>, is_initial: bool) -> Node {
         let mut fields = vec![
             ("source", self.source.as_str().into()),
             ("collection", self.collection.as_str().into()),
@@ -195,8 +213,8 @@ impl Memory {
         ];
         fields.extend(digest.map(|digest| ("digest", digest.into())));
         fields.extend(tables.map(|version| ("tables", version.into())));
-        if is_imported {
-            fields.push(("imported", "true".into()));
+        if is_initial {
+            fields.push(("initial", "true".into()));
         }
         row_with(fields)
     }

@@ -5,6 +5,7 @@
 //! source is sound does [`execute`] commit the [`steps`]. A record and the memory of it change in one
 //! commit, so an apply that stops anywhere is finished by the next.
 
+mod absent_users;
 mod batch;
 mod content;
 mod database;
@@ -23,7 +24,7 @@ mod rules;
 mod sorter;
 mod source;
 mod steps;
-mod strangers;
+mod stored;
 mod target;
 
 use clap::{Args, ValueHint, builder::NonEmptyStringValueParser};

@@ -1,31 +1,32 @@
 //! Compares a source with the store and checks it, all before anything is written.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
 use indicatif::ProgressBar;
 use rosterd_check::{Problem, is_declarations, with_declarations};
-use rosterd_plugin::{Error, Key, Node, Result, fields::Schema, json};
-use rosterd_store::{DepartedUsers, parse_record};
+use rosterd_plugin::{Error, Key, Node, Result, backend::Record, fields::Schema, json};
+use rosterd_store::{DepartedUsers, Store, parse_record};
 use sha2::{Digest, Sha256};
 
 use super::{
     Apply, Options,
+    absent_users::AbsentUsers,
     content::{Content, Given, Records, collection_order},
     memory::{Entry, Memory},
     pairs::{Pair, Pairs},
     problems::Problems,
     removals::{Removals, is_reduced, refuse_if_suspect},
     report::Counts,
-    rules::{Decision, Rules, Versions, as_stored, comparable},
+    rules::{Decision, Rules, Versions, comparable},
     sorter::{Sorted, Sorter},
     steps::{Action, Stage, Step},
-    strangers::Strangers,
+    stored::{self, Stored},
     target::Target,
 };
-use crate::progress;
+use crate::{mix_ups, owners::identity_of, progress};
 
 /// One collection that the source gives, or gave last time.
 pub struct Part {
@@ -57,7 +58,6 @@ pub struct Plan {
 struct Planner<'a> {
     options: &'a Options,
     target: &'a Target<'a>,
-    memory_of_users: Memory,
     bar: ProgressBar,
     rules: Rules,
     steps: Sorter,
@@ -89,33 +89,18 @@ pub async fn make(
     if memories.iter().all(|memory| memory.header.is_none()) {
         log::info!("the store has not had the source {:?} before", source.name);
     }
-    let is_first_apply =
-        memories.iter().all(|memory| memory.header.is_none() || memory.is_imported());
-    let imported = memories.iter().filter(|memory| memory.is_imported());
-    let imported: BTreeSet<_> = imported.map(|memory| memory.collection.clone()).collect();
-    let departed = if source.is_database() && target.has_database_for("users") {
-        target.store.departed_users().await?
-    } else {
-        DepartedUsers::default()
-    };
+    let rules = rules_for(apply, content, &memories, target).await?;
+    if rules.is_first_apply && source.is_export() && target.has_database_for("users") {
+        refuse_mix_ups(content, target.store).await?;
+    }
 
-    let schema = target.store.whole_schema().await?;
     let bar = progress::records("compared", None);
     let mut planner = Planner {
         options,
         target,
-        memory_of_users: Memory::new(&source.name, "users"),
         problems: Problems::new(source, site.plugins, bar.clone()),
         bar,
-        rules: Rules {
-            schema,
-            resets: options.reset,
-            is_from_database: source.is_database(),
-            is_first_apply,
-            imported,
-            departed: Arc::new(departed),
-            strangers: Arc::default(),
-        },
+        rules,
         steps: Sorter::default(),
         counts: Counts::default(),
         member_changes: HashMap::new(),
@@ -127,6 +112,7 @@ pub async fn make(
     let mut removals = Vec::new();
     for mut memory in memories {
         memory.tables_version = content.database.as_ref().map(|state| state.tables_version.clone());
+        memory.is_in_first_apply = source.is_database() && planner.rules.is_first_apply;
         planner.removals.has_new_tables = memory.has_new_tables();
         let collection = memory.collection.clone();
         let of_records = content.digests.get(&collection);
@@ -140,6 +126,44 @@ pub async fn make(
     planner.refuse_broken_source(content, &removals)?;
     let Planner { rules, steps, counts, member_changes, .. } = planner;
     Ok((Plan { rules, parts, counts, member_changes }, steps.finish()))
+}
+
+async fn rules_for(
+    apply: &Apply<'_>,
+    content: &Content,
+    memories: &[Memory],
+    target: &Target<'_>,
+) -> Result<Rules> {
+    let Apply { options, source, .. } = apply;
+    let departed = if source.is_database() && target.has_database_for("users") {
+        target.store.departed_users().await?
+    } else {
+        DepartedUsers::default()
+    };
+    let initial = memories.iter().filter(|memory| memory.is_initial());
+    let mut rules = Rules {
+        schema: target.store.whole_schema().await?,
+        resets: options.reset,
+        is_from_database: source.is_database(),
+        is_first_apply: memories
+            .iter()
+            .all(|memory| memory.header.is_none() || memory.is_initial()),
+        initial: initial.map(|memory| memory.collection.clone()).collect(),
+        departed: Arc::new(departed),
+        absent_users: Arc::default(),
+    };
+    let users = Memory::new(&source.name, "users");
+    rules.absent_users = Arc::new(AbsentUsers::find(content, &users, &rules, target.store).await?);
+    Ok(rules)
+}
+
+/// Nothing says yet which of the store's users an export means, so it is checked as an import checks it.
+async fn refuse_mix_ups(content: &Content, store: &Store) -> Result<()> {
+    let numbered = content.records()?.map(|given| {
+        let Given { key, json, line, .. } = given?;
+        Ok((line.unwrap_or_default(), Record { key, json }))
+    });
+    mix_ups::refuse(numbered, &store.departed_users().await?, store).await
 }
 
 /// The types of the fields count too, since they decide how a unit and a `null` are stored.
@@ -164,23 +188,15 @@ impl Planner<'_> {
         }
 
         let is_unchanged = part.is_applied();
-        let may_meet_strangers = memory.collection == "aliases"
-            && !self.rules.departed.is_empty()
-            && (!is_unchanged || self.rules.resets);
         let reads_rows = memory.header.is_some() && !is_unchanged;
         let rows = if reads_rows { Some(memory.rows(target.store)) } else { None };
         let mut pairs = Pairs { records, memory, rows };
         let mut last_chunk = Vec::new();
         let mut chunk = pairs.next_chunk().await?;
         while !chunk.is_empty() || !last_chunk.is_empty() {
-            if may_meet_strangers {
-                let found =
-                    Strangers::find_in(&chunk, &self.memory_of_users, &self.rules, target).await?;
-                Arc::make_mut(&mut self.rules.strangers).extend(found);
-            }
             // The store reads one chunk while the last is compared and the next is gathered.
             let keys = chunk.iter().map(|pair| pair.key.clone()).collect();
-            let (stored, next_chunk) = tokio::join!(biased; target.get(keys), async {
+            let (stored, next_chunk) = tokio::join!(biased; stored::read(keys, memory, target), async {
                 self.bar.inc(last_chunk.len() as u64);
                 for (pair, stored) in last_chunk {
                     self.plan_record(pair, stored, is_unchanged)?;
@@ -194,12 +210,8 @@ impl Planner<'_> {
     }
 
     /// With `is_unchanged`, the source gave the same last time, and `pair` lacks what is remembered.
-    fn plan_record(
-        &mut self,
-        pair: Pair,
-        stored: Option<String>,
-        is_unchanged: bool,
-    ) -> Result<()> {
+    fn plan_record(&mut self, pair: Pair, stored: Stored, is_unchanged: bool) -> Result<()> {
+        let Stored { json: stored, has_identity, remembered_identity } = stored;
         let Pair { key, given, remembered, repeated_on } = pair;
         let line = given.as_ref().and_then(|given| given.line);
         for again in repeated_on {
@@ -211,6 +223,8 @@ impl Planner<'_> {
         }
         self.removals.remembered += u64::from(is_unchanged || remembered.is_some());
         let is_plainly_applied = match (&stored, &given) {
+            // This may be somebody else, which only the rules can tell.
+            _ if has_identity => false,
             (Some(stored), Some(given)) if is_unchanged || remembered.is_some() => {
                 self.rules.is_plainly_applied(&key, stored, &given.json)
             }
@@ -219,7 +233,7 @@ impl Planner<'_> {
         if is_unchanged && is_plainly_applied {
             return Ok(());
         }
-        let given = given.map(|given| self.entry(given)).transpose()?;
+        let given = given.map(|given| self.rules.entry(&given)).transpose()?;
         let remembered = remembered.map(|entry| comparable(&key, entry, given.as_ref()));
         let remembered = if is_unchanged { given.as_ref() } else { remembered.as_ref() };
         let source_has_changed = remembered != given.as_ref();
@@ -228,8 +242,13 @@ impl Planner<'_> {
         }
 
         let stored = stored.map(|json| parse_record(&key, &json)).transpose()?;
-        let versions =
-            Versions { key: &key, stored: stored.as_ref(), remembered, given: given.as_ref() };
+        let versions = Versions {
+            key: &key,
+            stored: stored.as_ref(),
+            remembered,
+            remembered_identity: remembered_identity.as_deref(),
+            given: given.as_ref(),
+        };
         let decision = self.rules.decide(versions);
         if source_has_changed {
             self.check(versions, decision.record.as_ref(), line);
@@ -239,9 +258,11 @@ impl Planner<'_> {
 
     /// Counts what has been decided for a record, and adds the step that does or prints it.
     fn push_step(&mut self, versions: Versions, decision: &Decision) -> Result<()> {
-        let Versions { key, stored: old, remembered, given } = versions;
+        let Versions { key, stored: old, remembered, given, .. } = versions;
         let new = decision.record.as_ref();
-        let writes = remembered != given || old != new;
+        let learns_identity =
+            versions.has_unknown_identity() && !self.rules.is_somebody_else(versions);
+        let writes = remembered != given || old != new || learns_identity;
         let stage = if writes { Stage::of(&self.rules, key, old, new) } else { Stage::Reports };
         self.removals.removed += u64::from(self.rules.is_removal(key, old, new));
         self.removals.reduced += u64::from(is_reduced(remembered, given));
@@ -267,16 +288,20 @@ impl Planner<'_> {
         Step { stage, key: key.clone(), action }.push_to(&mut self.steps)
     }
 
-    fn entry(&self, given: Given) -> Result<Entry> {
-        let place = self.rules.place(&given.key);
-        let typed = json::parse(given.json.as_bytes())?;
-        let value = as_stored(place, typed).unwrap_or_default();
-        Ok(Entry { value, is_implied: given.is_implied })
-    }
-
     /// Reports what a checked write would refuse, unless it was applied before or is stored already.
     fn check(&mut self, versions: Versions, result: Option<&Node>, line: Option<u64>) {
-        let Versions { key, stored, remembered, given: Some(given) } = versions else { return };
+        let Versions { key, stored, remembered, given: Some(given), .. } = versions else { return };
+        // The two would be merged, and the stored user's credentials would open the other one's mail.
+        if let (None, Some(stored), Some(identity)) =
+            (remembered, stored, identity_of(key, &given.value))
+            && identity_of(key, stored) != Some(identity)
+        {
+            let advice = "rename or delete that user first";
+            self.problems.log(
+                line,
+                format!("{key} is somebody with another identity in the store; {advice}"),
+            );
+        }
         let mut problems = self.problems_since(key, remembered.map(|entry| &entry.value), given);
         if !problems.is_empty() {
             let new_to_the_store = self.problems_since(key, stored, given);

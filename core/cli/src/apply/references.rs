@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rosterd_plugin::{Key, Result, fields::Index};
-use rosterd_store::{Store, parse_record};
+use rosterd_store::Store;
 
 use super::{memory::Entry, plan::Part};
 use crate::listing::Listing;
@@ -58,11 +58,8 @@ async fn remove_one(store: &Store, parts: &BTreeMap<String, Part>, user: &Key) -
     let mut from_source = BTreeSet::new();
     for referrer in &referrers {
         let Some(part) = parts.get(referrer.collection()) else { continue };
-        let row_key = part.memory.row_key(referrer)?;
-        // The referrer comes first, since the first key chooses the mount.
-        let mut read = store.raw_get(vec![referrer.clone(), row_key.clone()]).await?;
-        let Some(row) = read.records.pop().flatten() else { continue };
-        let given = Entry::from_row(&row_key, &parse_record(&row_key, &row)?)?;
+        let (_, Some(row)) = part.memory.read_with_row(referrer, store).await? else { continue };
+        let given = Entry::from_row(&part.memory.row_key(referrer)?, &row)?;
         if names(referrer, &given, user) {
             from_source.insert(referrer.clone());
         }

@@ -8,19 +8,20 @@ use std::{
 use jiff::Timestamp;
 use rosterd_history::{Change, Difference, merge, secrets::restore_clear_text};
 use rosterd_plugin::{
-    Key, Node, Path,
-    fields::{Field, LoginRole, Place, SECRET_NAME, Schema},
+    Key, Node, Path, Result,
+    fields::{Field, IDENTITY, LoginRole, Place, SECRET_NAME, Schema},
     is_set, json,
 };
 use rosterd_store::DepartedUsers;
 use serde_json::value::RawValue;
 
-use super::{memory::Entry, strangers::Strangers};
+use super::{absent_users::AbsentUsers, content::Given, memory::Entry};
 use crate::owners::identity_of;
 
 const CHANGED: &str = "it was changed in the store; --reset sets it back";
 const DELETED: &str = "it was deleted or renamed in the store; --reset adds it anew";
-const NAMES_STRANGER: &str = "the source names an earlier user, whose name is now somebody else's";
+const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else";
+const NAMES_ABSENT_USER: &str = "the source names a user who was deleted or renamed in the store";
 const SUSPENDED: &str = "it was suspended in the store, and that holds until it is lifted there";
 const HAD_CREDENTIAL: &str = "the store had a credential before the source gave this record";
 const HAD_COUNT: &str = "the store had a count before the source gave this record";
@@ -37,7 +38,18 @@ pub struct Versions<'a> {
     pub key: &'a Key,
     pub stored: Option<&'a Node>,
     pub remembered: Option<&'a Entry>,
+    /// The identity of the user to whom the source gave the remembered version, unless that is their name.
+    pub remembered_identity: Option<&'a str>,
     pub given: Option<&'a Entry>,
+}
+
+impl Versions<'_> {
+    /// Whether the stored user has an identity that the source's memory lacks. Whoever gets a name after its
+    /// owner has an identity of their own.
+    pub fn has_unknown_identity(&self) -> bool {
+        let identity = self.stored.and_then(|stored| identity_of(self.key, stored));
+        identity.is_some() && identity != self.remembered_identity
+    }
 }
 
 pub struct Decision {
@@ -65,12 +77,11 @@ pub struct Rules {
     pub is_from_database: bool,
     /// Whether this source has not been applied before.
     pub is_first_apply: bool,
-    /// The collections that are remembered from an import.
-    pub imported: BTreeSet<String>,
+    /// The collections of a database that are remembered, but of which no apply has finished.
+    pub initial: BTreeSet<String>,
     /// Read only if the source is a database.
     pub departed: Arc<DepartedUsers>,
-    /// Found while the aliases are planned.
-    pub strangers: Arc<Strangers>,
+    pub absent_users: Arc<AbsentUsers>,
 }
 
 /// What the source gave last time, with each password that it still gives in place of its stand-in.
@@ -84,6 +95,13 @@ pub fn comparable(key: &Key, mut remembered: Entry, given: Option<&Entry>) -> En
 impl Rules {
     pub fn place(&self, key: &Key) -> Place<'_> {
         self.schema.place([key.collection(), key.name()])
+    }
+
+    /// A record of the source, in the form in which it is stored.
+    pub fn entry(&self, given: &Given) -> Result<Entry> {
+        let typed = json::parse(given.json.as_bytes())?;
+        let value = as_stored(self.place(&given.key), typed).unwrap_or_default();
+        Ok(Entry { value, is_implied: given.is_implied })
     }
 
     /// Whether a record that has not changed in the source plainly needs nothing done or told. Both
@@ -111,20 +129,43 @@ impl Rules {
 
     /// `versions.remembered` must have been made [`comparable`].
     pub fn decide(&self, versions: Versions) -> Decision {
-        let mut decision = self.merge(versions);
         let Versions { key, stored, .. } = versions;
-        if key.collection() == "aliases" && decision.record.as_ref() != stored {
-            let allowed = self.strangers.allow(key, stored, decision.record.as_ref());
+        if self.is_somebody_else(versions) {
+            return Decision { record: stored.cloned(), kept: vec![(key.path(), OTHER_USER)] };
+        }
+        let mut decision = self.merge(versions);
+        if !self.absent_users.is_empty() && decision.record.as_ref() != stored {
+            let allowed = self.absent_users.allow(key, stored, decision.record.as_ref());
             if allowed != decision.record {
                 decision.record = allowed;
-                decision.kept.push((key.path(), NAMES_STRANGER));
+                decision.kept.push((key.path(), NAMES_ABSENT_USER));
             }
         }
         decision
     }
 
+    /// Whether the stored user has got their name after the user whom the source means had left it.
+    pub fn is_somebody_else(&self, versions: Versions) -> bool {
+        let Versions { key, stored: Some(stored), remembered, given, .. } = versions else {
+            return false;
+        };
+        if !versions.has_unknown_identity() {
+            return false;
+        }
+        let has_same = |field| {
+            let own = stored.get([field]);
+            own.is_some() && own == given.and_then(|given| given.value.get([field]))
+        };
+        if has_same(IDENTITY) || has_same(SECRET_NAME) {
+            return false;
+        }
+        // A user who is new in the source is meant to be the present one. But at its first apply, a
+        // database may still have the earlier one.
+        remembered.is_some() || (!self.creates_new_users() && self.has_departed(key))
+    }
+
     fn merge(&self, versions: Versions) -> Decision {
-        let Versions { key, stored, remembered, given } = versions;
+        let Versions { key, stored, remembered, given, .. } = versions;
         let path = key.path();
         let mut kept = Vec::new();
         let Some(given) = given else {
@@ -174,23 +215,10 @@ impl Rules {
         matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name())
     }
 
-    /// Whether a panel that is applied for the first time may still have the earlier user of a name. It
-    /// has the present one if the passwords are the same.
-    pub fn may_mean_earlier_user(
-        &self,
-        key: &Key,
-        stored: Option<&Node>,
-        given: Option<&Entry>,
-    ) -> bool {
-        let stored_password = stored.and_then(|user| user.get([SECRET_NAME]));
-        let given_password = given.and_then(|user| user.value.get([SECRET_NAME]));
-        !self.creates_new_users() && self.has_departed(key) && stored_password != given_password
-    }
-
     /// Whether a record that the store lacks may be gone because its import was undone. That leaves the
     /// memory behind, and no trace.
     fn may_be_undone_import(&self, key: &Key) -> bool {
-        self.imported.contains(key.collection()) && !self.has_departed(key)
+        self.initial.contains(key.collection()) && !self.has_departed(key)
     }
 
     fn verdict(&self, at: Difference, versions: Versions) -> Verdict {
@@ -251,7 +279,7 @@ impl Rules {
     /// have their mail already.
     pub fn creates_new_users(&self) -> bool {
         // A first apply that was stopped may have finished other collections, but not the users.
-        let is_first_for_users = self.is_first_apply || self.imported.contains("users");
+        let is_first_for_users = self.is_first_apply || self.initial.contains("users");
         !(self.is_from_database && is_first_for_users)
     }
 
@@ -265,7 +293,7 @@ impl Rules {
     /// What the store is to remember of the source. A suspension that the store had first is left out,
     /// so that the source cannot lift it later.
     pub fn to_remember(&self, versions: Versions) -> Option<Entry> {
-        let Versions { key, stored, remembered, given } = versions;
+        let Versions { key, stored, remembered, given, .. } = versions;
         let suspends = |record: Option<&Node>, field: &str| {
             is_suspension(
                 self.place(key).child(field),

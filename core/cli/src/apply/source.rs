@@ -52,6 +52,10 @@ impl Source {
         matches!(self.origin, Origin::Database(_))
     }
 
+    pub fn is_export(&self) -> bool {
+        matches!(&self.origin, Origin::File(file) if file.is_export())
+    }
+
     /// Reads all of one version.
     pub fn read(&self, plugins: &Plugins) -> Result<Content> {
         match &self.origin {

@@ -9,11 +9,11 @@ use rosterd_store::{Overwrite, Store, is_mark_of_used_name, is_no_store, reserve
 use super::{
     Options,
     audience::Audience,
-    jsonl, mix_ups,
+    jsonl,
     problems::Problems,
     spool::{Origin, Spool},
 };
-use crate::{batches::Batches, owners::identity_of, progress};
+use crate::{batches::Batches, mix_ups, owners::identity_of, progress};
 
 /// An export that has been read and checked.
 struct Export {
@@ -31,7 +31,7 @@ pub async fn import(
 ) -> Result<String> {
     let refused = |error| options.nothing_imported(error);
     let mut export = check(options, store, schema, audience).map_err(refused)?;
-    match mix_ups::refuse(&mut export.records, export.has_identities, store).await {
+    match refuse_mix_ups(&mut export, store).await {
         Err(error) if options.dry_run && is_no_store(&error) => {}
         compared => compared.map_err(refused)?,
     }
@@ -73,6 +73,16 @@ fn check(
     records.refuse_duplicates()?;
     problems.summarise();
     Ok(Export { records, marks_of_used_names, has_identities })
+}
+
+async fn refuse_mix_ups(export: &mut Export, store: &Store) -> Result<()> {
+    let departed = store.departed_users().await?;
+    if departed.is_empty() && !export.has_identities {
+        return Ok(());
+    }
+    let spooled = export.records.read_again()?;
+    let numbered = spooled.map(|spooled| spooled.map(|(origin, record)| (origin.line, record)));
+    mix_ups::refuse(numbered, &departed, store).await
 }
 
 /// Release 0.1.0 exports the history and the indexes of a store that it shares with this version.

@@ -19,17 +19,23 @@ const RECORDS: usize = 2048;
 /// How often a batch is planned, if others keep creating or deleting its records.
 const MAX_TRIES: usize = 5;
 
-/// Records of one collection, and so of one mount, each with its notes.
+struct Item {
+    record: Record,
+    notes: Vec<String>,
+    /// Why it must not be written, if its name has been used before.
+    objection: Option<&'static str>,
+}
+
+/// Records of one collection, and so of one mount.
 #[derive(Default)]
 struct Batch {
-    records: Vec<(Record, Vec<String>)>,
+    records: Vec<Item>,
     roles: BTreeMap<Key, Role>,
 }
 
 struct Merge<'a> {
     options: &'a Options,
     store: &'a Store,
-    used_names: &'a UsedNames,
     /// Whether a dry run has found that it cannot read the store, which may not exist yet.
     store_is_unreadable: bool,
     /// The users and aliases that a dry run would add, by domain.
@@ -43,17 +49,13 @@ pub async fn run(
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
-    let mut merge = Merge {
-        options,
-        store,
-        used_names,
-        store_is_unreadable: false,
-        additions: BTreeMap::new(),
-    };
+    let mut merge =
+        Merge { options, store, store_is_unreadable: false, additions: BTreeMap::new() };
     let mut batches = BTreeMap::<String, Batch>::new();
     for spooled in spool.into_parsed_records()? {
-        let (mut record, notes) = spooled?;
+        let (mut record, mut notes) = spooled?;
         record.key = store.stored_key(record.key).await?;
+        let objection = used_names.screen(&mut record, &mut notes, store).await?;
         let key = &record.key;
         let batch = batches.entry(key.collection().into()).or_default();
         // A file store takes all its records at once, since each commit rewrites it.
@@ -65,7 +67,7 @@ pub async fn run(
             merge.commit(std::mem::take(batch), report).await?;
         }
         batch.roles.insert(key.clone(), record.role);
-        batch.records.push((record, notes));
+        batch.records.push(Item { record, notes, objection });
     }
     for batch in batches.into_values() {
         merge.commit(batch, report).await?;
@@ -79,16 +81,16 @@ impl Merge<'_> {
             let stored = self.stored(&batch, report).await?;
             let mut plans = Vec::new();
             let mut write = Write::new();
-            for (record, _) in &batch.records {
+            for Item { record, objection, .. } in &batch.records {
                 let plan = record.plan(stored.get(&record.key), self.options.replace)?;
-                let mut plan = overrule(plan, self.used_names.objection(record, self.store).await?);
+                let mut plan = overrule(plan, *objection);
                 if let Plan::Create(own) | Plan::Change(own) = &mut plan {
                     write.steps.append(&mut own.steps);
                 }
                 plans.push(plan);
             }
             if self.options.dry_run || matches!(self.store.write(write).await?, Outcome::Done(_)) {
-                for ((record, notes), plan) in batch.records.iter().zip(&plans) {
+                for (Item { record, notes, .. }, plan) in batch.records.iter().zip(&plans) {
                     report.record(record, plan, notes);
                     if self.options.dry_run && matches!(plan, Plan::Create(_)) {
                         self.count_addition(&record.key);

@@ -6,7 +6,6 @@ mod export;
 mod for_server;
 pub mod jsonl;
 mod merge;
-mod mix_ups;
 mod other_server;
 mod panel;
 mod problems;
@@ -25,7 +24,7 @@ use clap::{
     Args,
     builder::{NonEmptyStringValueParser, PossibleValuesParser},
 };
-use departed::UsedNames;
+use departed::{SourceKind, UsedNames};
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
 use rosterd_host::{Create, redact};
@@ -155,10 +154,20 @@ async fn import(
 
     report.bar.finish_and_clear();
     report.bar = audience.show(progress::records("importing", Some(spool.records())));
-    let used_names = UsedNames::read(options, panel.is_some(), store).await?;
-    let merged = if let (Some(panel), Some(state), false) = (panel, state, options.dry_run) {
-        let source = ImportedSource::new(options.name.as_deref(), panel, &state)?;
-        panel::write(spool, &source, options.replace, &used_names, store, &mut report).await
+    let panel = match (panel, state) {
+        (Some(panel), Some(state)) => {
+            Some(ImportedSource::new(options.name.as_deref(), panel, &state)?)
+        }
+        _ => None,
+    };
+    let kind = match &panel {
+        Some(panel) => SourceKind::Panel(panel),
+        None if database.is_some() => SourceKind::Query,
+        None => SourceKind::File,
+    };
+    let used_names = UsedNames::read(options, kind, store).await?;
+    let merged = if let (Some(panel), false) = (&panel, options.dry_run) {
+        panel::write(spool, panel, options.replace, &used_names, store, &mut report).await
     } else {
         merge::run(spool, options, &used_names, store, &mut report).await
     };

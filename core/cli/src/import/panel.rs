@@ -77,7 +77,7 @@ impl Writer<'_> {
         let mut collection = String::new();
         let mut is_file_store = false;
         for spooled in spool.into_parsed_records()? {
-            let (mut record, notes) = spooled?;
+            let (mut record, mut notes) = spooled?;
             let stored_key = self.store.stored_key(record.key.clone()).await?;
             let has_panels_spelling = stored_key == record.key;
             record.key = stored_key;
@@ -93,7 +93,7 @@ impl Writer<'_> {
             if batch.len() == RECORDS && !is_file_store {
                 self.commit(take(&mut batch)).await?;
             }
-            let objection = used_names.objection(&record, self.store).await?;
+            let objection = used_names.screen(&mut record, &mut notes, self.store).await?;
             batch.push(Item { record, notes, objection, has_panels_spelling });
         }
         self.commit(batch).await

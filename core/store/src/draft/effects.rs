@@ -82,7 +82,12 @@ impl Effects {
         key: &Key,
         record: &Node,
     ) -> Option<String> {
-        if identity::stored(record).is_some() || !self.is_used_name(slots, key) {
+        if !self.is_used_name(slots, key) {
+            return None;
+        }
+        // If an undo left the mark, an import may no longer bring that user back.
+        self.marks.extend(identity::mark_of_user(key));
+        if identity::stored(record).is_some() {
             return None;
         }
         self.new_owners.push(key.clone());

@@ -3,36 +3,34 @@
 
 use std::collections::HashMap;
 
-use rosterd_plugin::{Error, Key, Result, fold_case};
-use rosterd_store::Store;
+use rosterd_plugin::{Error, Key, Result, backend::Record, fold_case};
+use rosterd_store::{DepartedUsers, Store};
 
-use super::spool::Spool;
 use crate::owners::{self, identity_in_json};
 
-/// A user in the export whose identity is not their name, or has left that name in the store.
+/// A user in the export who has an `identity`, or whose name a user has left in the store.
 struct Arriving {
     key: Key,
     line: u64,
     has_own_identity: bool,
 }
 
-/// `has_identities` says whether any user in the export has an identity of their own.
-pub async fn refuse(export: &mut Spool, has_identities: bool, store: &Store) -> Result<()> {
-    let departed = store.departed_users().await?;
-    if departed.is_empty() && !has_identities {
-        return Ok(());
-    }
+/// Each record of the export comes with the number of its line.
+pub async fn refuse(
+    export: impl Iterator<Item = Result<(u64, Record)>>,
+    departed: &DepartedUsers,
+    store: &Store,
+) -> Result<()> {
     let mut by_identity = HashMap::<String, Vec<Arriving>>::new();
-    for spooled in export.read_again()? {
-        let (origin, record) = spooled?;
+    for numbered in export {
+        let (line, record) = numbered?;
         if record.key.collection() != "users" {
             continue;
         }
         let own = identity_in_json(&record.key, &record.json);
         if own.is_some() || departed.contains(record.key.name()) {
             let identity = fold_case(own.as_deref().unwrap_or(record.key.name())).to_string();
-            let user =
-                Arriving { key: record.key, line: origin.line, has_own_identity: own.is_some() };
+            let user = Arriving { key: record.key, line, has_own_identity: own.is_some() };
             by_identity.entry(identity).or_default().push(user);
         }
     }
@@ -57,8 +55,9 @@ fn compare(
     {
         return Err(Error::invalid(format!(
             "line {line}: {key} is called {} in the store, and the two would share their mail and \
-             files; rename or delete that user first, or leave this line out",
-            user.name()
+             files; first rename that user to {}, or delete them",
+            user.name(),
+            key.name()
         )));
     }
     let is_by_name_alone = |arriving: &&Arriving| !arriving.has_own_identity;
