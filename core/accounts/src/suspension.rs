@@ -17,7 +17,7 @@ pub struct Suspension {
 }
 
 impl Suspension {
-    /// That of a group or a domain.
+    /// That of a group or a domain, or of a change that may have disabled anybody, such as an import.
     pub const OF_MANY: Self = Self { users: Vec::new(), has_group_or_domain: true };
 
     /// What these writes disable, if they are committed.
@@ -72,7 +72,9 @@ impl Accounts {
             result
         };
         if let Err(error) = delete.await {
-            log::warn!("the suspension holds, but not all its sessions could be deleted: {error}");
+            log::warn!(
+                "the change holds, but not all web sessions of disabled users could be deleted: {error}"
+            );
         }
     }
 }

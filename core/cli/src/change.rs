@@ -16,7 +16,7 @@ use rosterd_store::Store;
 use crate::{
     args::{Change, Set},
     exit::{Ended, Out, Stop, absent},
-    progress, question, user,
+    progress, question, web_sessions,
 };
 
 /// The question before a collection is deleted counts this many of its records.
@@ -47,7 +47,7 @@ pub async fn run(command: Change, store: &Store, out: &mut Out) -> Ended {
         Outcome::Done(numbers) if is_counter => Ok(writeln!(out, "{}", numbers[0])?),
         Outcome::Done(numbers) if is_delete && numbers == [0] => Err(absent(&path)),
         Outcome::Done(_) => {
-            user::end_sessions_after(suspension, store).await?;
+            web_sessions::end_after(suspension, store).await?;
             if is_set && has_relayed_users(store, &path).await {
                 log::warn!("the domain is a relay, so its users get no more mail on this server");
             }

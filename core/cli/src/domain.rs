@@ -13,7 +13,7 @@ use crate::{
     history::tell_how_to_undo,
     listing::{self, Listing},
     progress::count,
-    question, user,
+    question, web_sessions,
 };
 
 const DOMAINS: &str = "domains";
@@ -122,7 +122,7 @@ pub async fn run(command: Command, store: &Store, out: &mut Out) -> Ended {
         Command::Show { name, json } => show(store, &name, json, out).await,
         Command::Disable { name } => {
             set_disabled(store, &name, true).await?;
-            user::end_sessions_after(Suspension::OF_MANY, store).await
+            Ok(web_sessions::end_after(Suspension::OF_MANY, store).await?)
         }
         Command::Enable { name } => {
             set_disabled(store, &name, false).await?;

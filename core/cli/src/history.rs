@@ -4,13 +4,14 @@ use std::io::Write;
 
 use clap::Args;
 use jiff::Timestamp;
+use rosterd_accounts::Suspension;
 use rosterd_history::{Entry, Id, Shown};
 use rosterd_plugin::{Error, Lookup, Node, Path, Pattern, json};
 use rosterd_store::Store;
 
 use crate::{
     exit::{Ended, Out, Stop},
-    progress,
+    progress, web_sessions,
 };
 
 #[derive(Args)]
@@ -143,6 +144,7 @@ pub async fn undo(options: &Undo, store: &Store, out: &mut Out) -> Ended {
     let Lookup::Found(summary) = undone else {
         return Err(Stop::No(format!("the history has no change {id}; it may be too old")));
     };
+    web_sessions::end_after(Suspension::OF_MANY, store).await?;
     printed?;
     out.flush()?;
     match summary.id {

@@ -30,6 +30,7 @@ mod user;
 mod user_credentials;
 mod user_list;
 mod user_references;
+mod web_sessions;
 mod who;
 mod yaml;
 

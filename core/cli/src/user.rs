@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use rosterd_accounts::{Accounts, LastLogin, Suspension, names};
+use rosterd_accounts::{Accounts, LastLogin, names};
 use rosterd_host::Config;
 use rosterd_plugin::{Error, Key, Outcome, UserChange, Write};
 use rosterd_store::Store;
@@ -16,17 +16,6 @@ use crate::{
 };
 
 const USERS: &str = "users";
-
-/// Ends the web sessions of those whom a command has just suspended.
-pub async fn end_sessions_after(suspension: Suspension, store: &Store) -> Ended {
-    if suspension.is_empty() {
-        return Ok(());
-    }
-    let accounts = Accounts::new(store.clone(), LastLogin::Never)?;
-    accounts.end_sessions_after(suspension).await;
-    accounts.close();
-    Ok(())
-}
 
 pub async fn run(command: User, config: &Config, store: &Store, out: &mut Out) -> Ended {
     // An operator who tries a password is not the user logging in.

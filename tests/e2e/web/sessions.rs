@@ -6,6 +6,7 @@ use rosterd_tests::{
 };
 
 use super::{AMY, Hosting, OPERATOR, PASSWORD, serve};
+use crate::history::last_id;
 
 const AMYS_PAGE: &str = "/users/amy@example.org";
 const SECURITY: &str = "/users/amy@example.org/security";
@@ -98,6 +99,24 @@ fn a_session_stays_ended_when_a_suspension_is_lifted_and_others_go_on() {
     site.ok(&["domain", "disable", "example.org"]);
     site.ok(&["domain", "enable", "example.org"]);
     assert!(!is_logged_in(&mut amy) && is_logged_in(&mut operator));
+}
+
+#[test]
+fn a_suspension_by_an_apply_an_import_or_an_undo_ends_a_session_for_good() {
+    let hosting = Hosting::start();
+    let site = &hosting.site;
+    let flag = "/users/amy@example.org/disabled";
+    site.write("amy.yaml", "users: {amy@example.org: {disabled: true}}");
+    site.ok(&["set", flag, "true"]);
+    site.write("amy.jsonl", site.ok(&["export", AMYS_PAGE]));
+    site.ok(&["del", flag]);
+    let enabling = last_id(site);
+    for disable in [["undo", &enabling], ["import", "amy.jsonl"], ["apply", "amy.yaml"]] {
+        let mut amy = hosting.log_in(AMY);
+        site.ok(&disable);
+        site.ok(&["del", flag]);
+        assert!(!is_logged_in(&mut amy), "{disable:?}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rosterd_accounts::Suspension;
 use rosterd_history::{Change, Id, row};
 use rosterd_plugin::{
     Error, Key, Path, Result,
@@ -71,6 +72,7 @@ impl Answered for Undo {
             }
         });
         let summary = undone.await?.found().ok_or_else(unknown)?;
+        call.admin.accounts.end_sessions_after(Suspension::OF_MANY).await;
         Ok(Undone { id: summary.id.map(|id| id.to_string()), records: summary.records, kept })
     }
 }

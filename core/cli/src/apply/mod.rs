@@ -33,6 +33,7 @@ use execute::Interrupted;
 use futures_executor::block_on;
 pub use imported::{ImportedMemory, ImportedSource};
 use report::Report;
+use rosterd_accounts::Suspension;
 use rosterd_host::{Config, Create, Plugins};
 use rosterd_plugin::{Error, ErrorKind, Result};
 use rosterd_store::{Actor, Store};
@@ -44,6 +45,7 @@ use crate::{
     exit::{Ended, Out},
     history::tell_how_to_undo,
     reader_options::ReaderOptions,
+    web_sessions,
 };
 
 /// How often a plan is made, if another apply of the same source keeps outdating it.
@@ -121,11 +123,13 @@ impl Apply<'_> {
         let existing = open(Create::Never)?;
         let mut report = Report::new(out);
         let may_create = if may_create_store { Some(&creating) } else { None };
-        let applied = self.plan_and_execute(content, &existing, may_create, &mut report);
+        let mut applied = self.plan_and_execute(content, &existing, may_create, &mut report);
         let counts = report.counts;
         let has_written = counts.has_changes() && !self.options.dry_run;
         if has_written {
             block_on(existing.await_revocation());
+            applied =
+                applied.and(block_on(web_sessions::end_after(Suspension::OF_MANY, &existing)));
         }
         let printed = report.finish();
         if applied.is_ok() {

@@ -27,6 +27,7 @@ use clap::{
 use departed::{SourceKind, UsedNames};
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
+use rosterd_accounts::Suspension;
 use rosterd_host::{Create, redact};
 use rosterd_import::{Format, Reader};
 use rosterd_panels::Panel;
@@ -40,6 +41,7 @@ use crate::{
     history::tell_how_to_undo,
     progress,
     reader_options::ReaderOptions,
+    web_sessions,
 };
 
 /// What `export` writes.
@@ -131,6 +133,19 @@ pub async fn run(options: &Options, store: &Store, schema: Arc<Schema>) -> Ended
 
 /// Gives what it has done in a sentence.
 async fn import(
+    options: &Options,
+    store: &Store,
+    schema: Arc<Schema>,
+    audience: &Audience,
+) -> Result<String> {
+    let summary = check_and_write(options, store, schema, audience).await?;
+    if !options.dry_run {
+        web_sessions::end_after(Suspension::OF_MANY, store).await?;
+    }
+    Ok(summary)
+}
+
+async fn check_and_write(
     options: &Options,
     store: &Store,
     schema: Arc<Schema>,
