@@ -1,5 +1,7 @@
 //! The lists in which a record names users: an alias's targets, and the `senders` of an address or a domain.
 
+use std::collections::HashSet;
+
 use rosterd_plugin::{Key, Node, default_delimiter, fields::Index, untagged};
 
 const TARGETS: &str = "to";
@@ -33,18 +35,24 @@ pub fn users_behind(entry: &str) -> impl Iterator<Item = String> {
     [whole].into_iter().chain(untagged)
 }
 
-/// A record without the entries that `is_removed` picks. It is none if an alias loses its last target.
-pub fn without(key: &Key, mut record: Node, is_removed: impl Fn(&str) -> bool) -> Option<Node> {
+/// A record with each entry as `replace` gives it, and without those for which that gives none. The result
+/// is none if an alias loses its last target.
+pub fn replaced(
+    key: &Key,
+    mut record: Node,
+    replace: impl Fn(&str) -> Option<String>,
+) -> Option<Node> {
     for field in list_fields(key) {
-        let mut entries = entries_of(&record, field);
-        let count_before = entries.len();
-        entries.retain(|entry| !is_removed(entry));
-        if entries.len() == count_before {
+        let old = entries_of(&record, field);
+        let mut new: Vec<_> = old.iter().filter_map(|entry| replace(entry)).collect();
+        if new == old {
             continue;
         }
+        let mut seen = HashSet::new();
+        new.retain(|entry| seen.insert(normalized(entry)));
         let fields = record.children_mut()?;
-        if !entries.is_empty() {
-            fields.insert(field.into(), Node::list(entries.into_iter().map(Node::from)));
+        if !new.is_empty() {
+            fields.insert(field.into(), Node::list(new.into_iter().map(Node::from)));
         } else if field == TARGETS {
             return None;
         } else {

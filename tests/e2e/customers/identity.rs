@@ -156,6 +156,23 @@ fn an_export_that_is_applied_does_not_merge_two_people() {
 }
 
 #[test]
+fn a_list_in_an_applied_file_does_not_gain_the_new_user_of_a_name() {
+    let site = Site::default();
+    let write_source = |more: &str| {
+        let users = "users: {amy@example.org: {fullname: Amy}, bob@example.org: {fullname: Bob}}";
+        let list = format!("sales@example.org: {{to: [amy@example.org, bob@example.org{more}]}}");
+        site.write("source.yaml", format!("{users}\naliases: {{{list}}}"));
+    };
+    write_source("");
+    ok(&site, "apply source.yaml");
+    ok(&site, "user del amy@example.org");
+    add_user(&site, AMY);
+    write_source(", zoe@else.example");
+    ok(&site, "apply source.yaml");
+    assert_eq!(ok(&site, "alias list"), "sales@example.org\tbob@example.org, zoe@else.example");
+}
+
+#[test]
 fn a_user_whose_import_was_undone_does_not_come_back_once_the_name_has_a_new_owner() {
     for take_name in [
         "set /users/amy@example.org/fullname New",

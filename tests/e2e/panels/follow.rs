@@ -203,14 +203,17 @@ fn a_panels_lists_do_not_take_a_deleted_user_back() {
         panel.apply(&[]).ok();
     }
 
-    // An address that the operator has kept as an alias still takes the list's mail.
+    // A user who was renamed joins a list under their new name, and stays on it.
     site.ok(&["user", "rename", "u1@example.org", "new@example.org"]);
-    site.ok(&["alias", "add", "u1@example.org", "new@example.org"]);
+    site.ok(&["set", "/users/u1@example.org/password", "{PLAIN}other"]);
     panel.sql("UPDATE alias SET goto = goto || ',u1@example.org' WHERE address LIKE 'team@%'");
-    panel.apply(&[]).ok();
-    let expected = "team@example.org\tu2@example.org, u1@example.org\n\
-                    u1@example.org\tnew@example.org";
-    assert_eq!(site.ok(&["alias", "list"]), expected);
+    for _ in 0..2 {
+        panel.apply(&[]).ok();
+        assert_eq!(
+            site.ok(&["alias", "list"]),
+            "team@example.org\tu2@example.org, new@example.org"
+        );
+    }
 }
 
 #[test]
@@ -223,7 +226,8 @@ fn the_same_password_tells_a_panel_that_the_new_user_of_a_name_is_its_own() {
     site.ok(&["user", "del", "u0@example.org"]);
     site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
     let kept = "kept /users/u0@example.org: the source means an earlier user of this name, and \
-                this is somebody else";
+                this is somebody else; if they are one person, give them the same password \
+                hash on both sides";
     for options in [&["--dry-run", "--reset"][..], &["--reset"]] {
         assert_eq!(panel.apply(options).ok(), kept);
     }
@@ -442,7 +446,11 @@ fn a_name_that_is_used_again_in_the_panel_gets_nothing_of_its_last_owner() {
     assert_eq!(panel.site.run(&["get", "/users/u2@example.org/senders"]).status, 1);
 
     panel.sql("UPDATE mailbox SET username = 'u1@example.org' WHERE username = 'away@example.org'");
-    apply();
+    panel.site.ok(&["alias", "add", "u1@example.org", "u0@example.org"]);
+    let dry_run = panel.apply(&["--mail-base", "/var/vmail", "--dry-run"]).ok();
+    let applied = panel.apply(&["--mail-base", "/var/vmail"]);
+    assert_has(&applied.err, &["the alias u1@example.org sends this user's mail to u0@"]);
+    assert_eq!(applied.ok(), dry_run);
     panel.sql("UPDATE mailbox SET name = 'New' WHERE username = 'u1@example.org'");
     apply();
     let user = panel.site.ok(&["get", "/users/u1@example.org"]);

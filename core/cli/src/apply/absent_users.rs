@@ -1,12 +1,12 @@
-//! The users whom a panel still has, although they have been deleted or renamed in the store.
+//! The users whom a source still has, although they have been deleted or renamed in the store.
 //!
 //! Somebody else may have such a name by now, or get it later. For example, bob is deleted in the store and a
-//! new bob is added there. The panel's forward must not send the new bob's mail away, and its lists must not
-//! gain him.
+//! new bob is added there. The source's forward must not send the new bob's mail away, and its lists must not
+//! gain him. If the old bob was renamed instead, the lists get his new name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use rosterd_plugin::{Key, Node, Result};
+use rosterd_plugin::{Key, Node, Result, fields::Index};
 use rosterd_store::Store;
 
 use super::{
@@ -16,12 +16,10 @@ use super::{
 };
 use crate::user_references::{self, normalized, users_behind};
 
-/// The names are [`normalized`].
 #[derive(Default)]
 pub struct AbsentUsers {
-    names: HashSet<String>,
-    /// Those of the names that the operator has kept as an alias, such as one that leads to a renamed user.
-    kept_as_alias: HashSet<String>,
+    /// By their [`normalized`] name in the source. One who was renamed has their name in the store.
+    new_names: HashMap<String, Option<String>>,
 }
 
 impl AbsentUsers {
@@ -54,37 +52,45 @@ impl AbsentUsers {
                 remembered_identity: row.as_ref().and_then(identity_in),
                 given: Some(&given),
             };
-            if rules.is_somebody_else(versions) || rules.decide(versions).record.is_none() {
-                absent.names.insert(normalized(key.name()));
-                if stored.is_none() && has_alias(key.name(), store).await? {
-                    absent.kept_as_alias.insert(normalized(key.name()));
-                }
+            if !rules.is_somebody_else(versions) && rules.decide(versions).record.is_some() {
+                continue;
             }
+            // Without a row, nothing says which of a name's users the source means.
+            let identity = row.as_ref().map(|row| identity_in(row).unwrap_or(key.name()));
+            let new_name = match identity {
+                Some(identity) => name_of_user_with(identity, store).await?,
+                None => None,
+            };
+            absent.new_names.insert(normalized(key.name()), new_name);
         }
         Ok(absent)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+        self.new_names.is_empty()
     }
 
     /// What a record may become, if it is `stored` and the source would make it `wanted`.
     pub fn allow(&self, key: &Key, stored: Option<&Node>, wanted: Option<&Node>) -> Option<Node> {
         let is_forward =
-            key.collection() == "aliases" && self.names.contains(&normalized(key.name()));
+            key.collection() == "aliases" && self.new_names.contains_key(&normalized(key.name()));
         if is_forward {
             return stored.cloned();
         }
         let stored_entries = stored.map(|stored| user_references::entries(key, stored));
         let stored_entries: HashSet<_> = stored_entries.into_iter().flatten().collect();
-        let is_absent = |name| self.names.contains(&name) && !self.kept_as_alias.contains(&name);
-        let is_withheld =
-            |entry: &str| !stored_entries.contains(entry) && users_behind(entry).any(is_absent);
-        user_references::without(key, wanted?.clone(), is_withheld)
+        let replace = |entry: &str| {
+            let absent = users_behind(entry).find_map(|name| self.new_names.get(&name));
+            match absent {
+                Some(new_name) if !stored_entries.contains(entry) => new_name.clone(),
+                _ => Some(entry.to_owned()),
+            }
+        };
+        user_references::replaced(key, wanted?.clone(), replace)
     }
 }
 
-async fn has_alias(name: &str, store: &Store) -> Result<bool> {
-    let alias = Key::new("aliases", name)?;
-    Ok(store.is_mounted("aliases") && store.get(&alias.path()).await?.found().is_some())
+async fn name_of_user_with(identity: &str, store: &Store) -> Result<Option<String>> {
+    let users = store.lookup_first(Index::UsersWithIdentity, identity, 1).await?.records;
+    Ok(users.first().map(|(key, _)| key.name().to_owned()))
 }

@@ -41,6 +41,8 @@ pub struct Done {
     pub lines: Vec<String>,
     pub counts: Counts,
     pub deleted_users: Vec<Key>,
+    /// The users who have got a name that was used before.
+    pub new_owners: Vec<Key>,
 }
 
 pub enum Outcome {
@@ -101,7 +103,10 @@ impl RecordEdit {
         done.counts.add(stored, &decision);
         let to_remember = rules.to_remember(versions);
         match (stored, decision.record) {
-            (None, Some(new)) if is_new_owner => records.create(key, new),
+            (None, Some(new)) if is_new_owner => {
+                records.create(key, new);
+                done.new_owners.push(key.clone());
+            }
             (Some(_), None) if key.collection() == "users" => {
                 records.delete(key);
                 done.deleted_users.push(key.clone());

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, mem::take, pin::Pin};
 
+use rosterd_accounts::names;
 use rosterd_plugin::{Error, Key, Node, Result, Write};
 use rosterd_store::{Records, Store, parse_record};
 
@@ -156,11 +157,17 @@ impl Executor<'_, '_> {
     async fn await_commit(&mut self) -> Result<(), Interrupted> {
         let Some(commit) = self.committing.take() else { return Ok(()) };
         match commit.await? {
-            Outcome::Done(Done { lines, counts, mut deleted_users }) => {
+            Outcome::Done(Done { lines, counts, mut deleted_users, new_owners }) => {
                 self.deleted_users.append(&mut deleted_users);
                 self.has_committed = true;
                 self.report.print(&lines);
                 self.report.counts += counts;
+                // The name's last owner may have kept it as an alias.
+                for user in &new_owners {
+                    for warning in names::warnings_about(self.store, user).await? {
+                        log::warn!("{warning}");
+                    }
+                }
                 Ok(())
             }
             // If both planned again, they could overtake each other for ever.

@@ -91,7 +91,7 @@ pub async fn make(
     }
     let rules = rules_for(apply, content, &memories, target).await?;
     if rules.is_first_apply && source.is_export() && target.has_database_for("users") {
-        refuse_mix_ups(content, target.store).await?;
+        refuse_mix_ups(content, &rules.departed, target.store).await?;
     }
 
     let bar = progress::records("compared", None);
@@ -135,7 +135,7 @@ async fn rules_for(
     target: &Target<'_>,
 ) -> Result<Rules> {
     let Apply { options, source, .. } = apply;
-    let departed = if source.is_database() && target.has_database_for("users") {
+    let departed = if target.has_database_for("users") {
         target.store.departed_users().await?
     } else {
         DepartedUsers::default()
@@ -158,12 +158,12 @@ async fn rules_for(
 }
 
 /// Nothing says yet which of the store's users an export means, so it is checked as an import checks it.
-async fn refuse_mix_ups(content: &Content, store: &Store) -> Result<()> {
+async fn refuse_mix_ups(content: &Content, departed: &DepartedUsers, store: &Store) -> Result<()> {
     let numbered = content.records()?.map(|given| {
         let Given { key, json, line, .. } = given?;
         Ok((line.unwrap_or_default(), Record { key, json }))
     });
-    mix_ups::refuse(numbered, &store.departed_users().await?, store).await
+    mix_ups::refuse(numbered, departed, store).await
 }
 
 /// The types of the fields count too, since they decide how a unit and a `null` are stored.
@@ -249,7 +249,12 @@ impl Planner<'_> {
             remembered_identity: remembered_identity.as_deref(),
             given: given.as_ref(),
         };
-        let decision = self.rules.decide(versions);
+        let mut decision = self.rules.decide(versions);
+        if let (None, Some(new), true) =
+            (&stored, &mut decision.record, self.rules.is_new_owner(&key))
+        {
+            self.rules.remove_earlier_owners_place(new);
+        }
         if source_has_changed {
             self.check(versions, decision.record.as_ref(), line);
         }

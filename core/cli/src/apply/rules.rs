@@ -20,8 +20,9 @@ use crate::owners::identity_of;
 
 const CHANGED: &str = "it was changed in the store; --reset sets it back";
 const DELETED: &str = "it was deleted or renamed in the store; --reset adds it anew";
-const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else";
-const NAMES_ABSENT_USER: &str = "the source names a user who was deleted or renamed in the store";
+const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else; \
+     if they are one person, give them the same password hash on both sides";
+const NAMES_ABSENT_USER: &str = "the source names a user who was deleted or renamed in the store, and that name is not put back";
 const SUSPENDED: &str = "it was suspended in the store, and that holds until it is lifted there";
 const HAD_CREDENTIAL: &str = "the store had a credential before the source gave this record";
 const HAD_COUNT: &str = "the store had a count before the source gave this record";
@@ -79,7 +80,6 @@ pub struct Rules {
     pub is_first_apply: bool,
     /// The collections of a database that are remembered, but of which no apply has finished.
     pub initial: BTreeSet<String>,
-    /// Read only if the source is a database.
     pub departed: Arc<DepartedUsers>,
     pub absent_users: Arc<AbsentUsers>,
 }
@@ -281,6 +281,11 @@ impl Rules {
         // A first apply that was stopped may have finished other collections, but not the users.
         let is_first_for_users = self.is_first_apply || self.initial.contains("users");
         !(self.is_from_database && is_first_for_users)
+    }
+
+    /// Whether a user whom the store lacks would be added as the next owner of a used name.
+    pub fn is_new_owner(&self, key: &Key) -> bool {
+        key.collection() == "users" && self.creates_new_users() && self.has_departed(key)
     }
 
     /// Takes the folder of a name's earlier owner out of the record for its new one.

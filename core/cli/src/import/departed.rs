@@ -102,8 +102,8 @@ impl UsedNames {
         if left_out.is_empty() {
             return Ok(None);
         }
-        let is_left_out = |entry: &str| left_out.contains(entry);
-        match user_references::without(&record.key, record.node.clone(), is_left_out) {
+        let keep = |entry: &str| if left_out.contains(entry) { None } else { Some(entry.into()) };
+        match user_references::replaced(&record.key, record.node.clone(), keep) {
             Some(rest) => record.node = rest,
             None => return Ok(Some(NO_TARGET)),
         }

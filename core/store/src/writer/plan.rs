@@ -247,8 +247,9 @@ impl Planner {
         }
         for user in &plan.draft.new_owners {
             log::info!(
-                "{user} has the name of an earlier user, and does not get their mail or files; \
-                 deleting {user}/{IDENTITY} would hand those over"
+                "{user} has the name of an earlier user, and does not get their mail or files \
+                 unless it is given their home; deleting {user}/{IDENTITY} hands over those that \
+                 are kept under the name"
             );
         }
         self.declared.listener()(Some(&plan.changes));
