@@ -4,17 +4,22 @@
 //! new bob is added there. The source's forward must not send the new bob's mail away, and its lists must not
 //! gain him. If the old bob was renamed instead, the lists get his new name.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    mem::take,
+};
 
 use rosterd_plugin::{Key, Node, Result, fields::Index};
 use rosterd_store::Store;
 
 use super::{
-    content::Content,
-    memory::{Entry, Memory, identity_in},
+    content::{Content, Given},
+    memory::{Entry, Memory, WithRow, identity_in},
     rules::{Rules, Versions, comparable},
 };
 use crate::user_references::{self, normalized, users_behind};
+
+const USERS_AT_ONCE: usize = 512;
 
 #[derive(Default)]
 pub struct AbsentUsers {
@@ -34,20 +39,40 @@ impl AbsentUsers {
         if rules.departed.is_empty() {
             return Ok(absent);
         }
+        let mut with_used_names = Vec::new();
         for given in content.records()? {
             let given = given?;
-            let key = &given.key;
-            if key.collection() != "users" || !rules.departed.contains(key.name()) {
-                continue;
+            if given.key.collection() == "users" && rules.departed.contains(given.key.name()) {
+                with_used_names.push(given);
             }
-            let given = rules.entry(&given)?;
-            let (stored, row) = users.read_with_row(key, store).await?;
+            if with_used_names.len() == USERS_AT_ONCE {
+                absent.add_among(&take(&mut with_used_names), users, rules, store).await?;
+            }
+        }
+        if !with_used_names.is_empty() {
+            absent.add_among(&with_used_names, users, rules, store).await?;
+        }
+        Ok(absent)
+    }
+
+    async fn add_among(
+        &mut self,
+        candidates: &[Given],
+        users: &Memory,
+        rules: &Rules,
+        store: &Store,
+    ) -> Result<()> {
+        let keys: Vec<_> = candidates.iter().map(|given| given.key.clone()).collect();
+        let read = users.read_with_rows(&keys, store).await?;
+        for (given, WithRow { record, row }) in candidates.iter().zip(read) {
+            let key = &given.key;
+            let given = rules.entry(given)?;
             let row_key = users.row_key(key)?;
             let remembered = row.as_ref().map(|row| Entry::from_row(&row_key, row)).transpose()?;
             let remembered = remembered.map(|entry| comparable(key, entry, Some(&given)));
             let versions = Versions {
                 key,
-                stored: stored.as_ref(),
+                stored: record.as_ref(),
                 remembered: remembered.as_ref(),
                 remembered_identity: row.as_ref().and_then(identity_in),
                 given: Some(&given),
@@ -55,15 +80,16 @@ impl AbsentUsers {
             if !rules.is_somebody_else(versions) && rules.decide(versions).record.is_some() {
                 continue;
             }
-            // Without a row, nothing says which of a name's users the source means.
-            let identity = row.as_ref().map(|row| identity_in(row).unwrap_or(key.name()));
-            let new_name = match identity {
-                Some(identity) => name_of_user_with(identity, store).await?,
+            let new_name = match &row {
+                Some(row) => {
+                    name_of_user_with(identity_in(row).unwrap_or(key.name()), store).await?
+                }
+                // Nothing says which of the name's users the source means.
                 None => None,
             };
-            absent.new_names.insert(normalized(key.name()), new_name);
+            self.new_names.insert(normalized(key.name()), new_name);
         }
-        Ok(absent)
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {

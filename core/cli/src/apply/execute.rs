@@ -162,11 +162,8 @@ impl Executor<'_, '_> {
                 self.has_committed = true;
                 self.report.print(&lines);
                 self.report.counts += counts;
-                // The name's last owner may have kept it as an alias.
-                for user in &new_owners {
-                    for warning in names::warnings_about(self.store, user).await? {
-                        log::warn!("{warning}");
-                    }
+                if let Err(error) = warn_of_aliases(&new_owners, self.store).await {
+                    log::warn!("cannot tell whether an alias takes a new user's mail: {error}");
                 }
                 Ok(())
             }
@@ -247,4 +244,19 @@ impl Executor<'_, '_> {
         }
         self.commit_all().await
     }
+}
+
+/// The last owner of a name may have kept it as an alias, which would take the new owner's mail.
+async fn warn_of_aliases(new_owners: &[Key], store: &Store) -> Result<()> {
+    if new_owners.is_empty() || !store.is_mounted("aliases") {
+        return Ok(());
+    }
+    let aliases = new_owners.iter().map(|user| Key::new("aliases", user.name()));
+    let aliases = store.raw_get(aliases.collect::<Result<_>>()?).await?.records;
+    for (user, _) in new_owners.iter().zip(aliases).filter(|(_, alias)| alias.is_some()) {
+        for warning in names::warnings_about(store, user).await? {
+            log::warn!("{warning}");
+        }
+    }
+    Ok(())
 }

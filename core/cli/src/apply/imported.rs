@@ -54,7 +54,7 @@ impl ImportedMemory {
 
     /// Whether the user to whom the source last gave this record had an identity other than their name.
     pub async fn had_own_identity(&self, user: &Key, store: &Store) -> Result<bool> {
-        let (_, row) = self.0.read_with_row(user, store).await?;
+        let row = self.0.read_row(user, store).await?;
         Ok(row.as_ref().and_then(identity_in).is_some())
     }
 

@@ -58,7 +58,7 @@ async fn remove_one(store: &Store, parts: &BTreeMap<String, Part>, user: &Key) -
     let mut from_source = BTreeSet::new();
     for referrer in &referrers {
         let Some(part) = parts.get(referrer.collection()) else { continue };
-        let (_, Some(row)) = part.memory.read_with_row(referrer, store).await? else { continue };
+        let Some(row) = part.memory.read_row(referrer, store).await? else { continue };
         let given = Entry::from_row(&part.memory.row_key(referrer)?, &row)?;
         if names(referrer, &given, user) {
             from_source.insert(referrer.clone());
