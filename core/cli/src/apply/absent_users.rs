@@ -10,12 +10,12 @@ use std::{
 };
 
 use rosterd_plugin::{Key, Node, Result, fields::Index};
-use rosterd_store::Store;
+use rosterd_store::{Store, parse_record};
 
 use super::{
     content::{Content, Given},
-    memory::{Entry, Memory, WithRow, identity_in},
-    rules::{Rules, Versions, comparable},
+    memory::{Memory, identity_in},
+    rules::{Rules, Versions, remembered_in},
 };
 use crate::user_references::{self, normalized, users_behind};
 
@@ -63,13 +63,13 @@ impl AbsentUsers {
         store: &Store,
     ) -> Result<()> {
         let keys: Vec<_> = candidates.iter().map(|given| given.key.clone()).collect();
-        let read = users.read_with_rows(&keys, store).await?;
-        for (given, WithRow { record, row }) in candidates.iter().zip(read) {
+        let records = store.raw_get(keys.clone()).await?.records;
+        let rows = users.read_rows(&keys, store).await?;
+        for ((given, json), row) in candidates.iter().zip(records).zip(rows) {
             let key = &given.key;
             let given = rules.entry(given)?;
-            let row_key = users.row_key(key)?;
-            let remembered = row.as_ref().map(|row| Entry::from_row(&row_key, row)).transpose()?;
-            let remembered = remembered.map(|entry| comparable(key, entry, Some(&given)));
+            let record = json.map(|json| parse_record(key, &json)).transpose()?;
+            let remembered = remembered_in(&users.row_key(key)?, row.as_ref(), key, Some(&given))?;
             let versions = Versions {
                 key,
                 stored: record.as_ref(),

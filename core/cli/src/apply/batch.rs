@@ -7,7 +7,7 @@ use rosterd_store::Records;
 use super::{
     memory::{Entry, identity_in},
     report::Counts,
-    rules::{Rules, Versions, comparable},
+    rules::{Rules, Versions, remembered_in},
 };
 use crate::owners::identity_of;
 
@@ -86,8 +86,7 @@ impl RecordEdit {
         let Self { key, row_key, given } = self;
         let given = given.as_ref();
         let row = records.get(row_key)?.cloned();
-        let remembered = row.as_ref().map(|row| Entry::from_row(row_key, row)).transpose()?;
-        let remembered = remembered.map(|entry| comparable(key, entry, given));
+        let remembered = remembered_in(row_key, row.as_ref(), key, given)?;
         let remembered_identity = row.as_ref().and_then(identity_in);
         let is_new_owner = rules.creates_new_users() && records.is_used_name(key);
 

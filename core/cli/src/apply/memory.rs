@@ -107,12 +107,6 @@ pub fn identity_in(row: &Node) -> Option<&str> {
     text(row, IDENTITY)
 }
 
-/// A stored record, and the row that remembers it. Either may be absent.
-pub struct WithRow {
-    pub record: Option<Node>,
-    pub row: Option<Node>,
-}
-
 /// What one source has given to one collection.
 #[derive(Clone)]
 pub struct Memory {
@@ -165,26 +159,25 @@ impl Memory {
         Key::new(SOURCES, &format!("r-{}-{}", self.ids, short_name(key.name())))
     }
 
-    /// Reads records of this collection, each with the row that remembers it.
-    pub async fn read_with_rows(&self, keys: &[Key], store: &Store) -> Result<Vec<WithRow>> {
-        // The records come first, since the first key chooses the mount.
-        let mut all_keys = keys.to_vec();
+    /// Reads the row that remembers each of `keys`.
+    pub async fn read_rows(&self, keys: &[Key], store: &Store) -> Result<Vec<Option<Node>>> {
+        let Some(first) = keys.first() else { return Ok(Vec::new()) };
+        // A record comes before the rows, since the first key chooses the mount.
+        let mut to_read = vec![first.clone()];
         for key in keys {
-            all_keys.push(self.row_key(key)?);
+            to_read.push(self.row_key(key)?);
         }
-        let texts = store.raw_get(all_keys.clone()).await?.records;
-        let mut records = Vec::new();
-        for (key, json) in all_keys.iter().zip(texts) {
-            records.push(json.map(|json| parse_record(key, &json)).transpose()?);
+        let texts = store.raw_get(to_read.clone()).await?.records;
+        let mut rows = Vec::new();
+        for (row_key, json) in to_read.iter().zip(texts).skip(1) {
+            rows.push(json.map(|json| parse_record(row_key, &json)).transpose()?);
         }
-        let rows = records.split_off(keys.len());
-        Ok(records.into_iter().zip(rows).map(|(record, row)| WithRow { record, row }).collect())
+        Ok(rows)
     }
 
     /// Reads the row that remembers a record.
     pub async fn read_row(&self, key: &Key, store: &Store) -> Result<Option<Node>> {
-        let mut read = self.read_with_rows(std::slice::from_ref(key), store).await?;
-        Ok(read.pop().and_then(|read| read.row))
+        Ok(self.read_rows(std::slice::from_ref(key), store).await?.pop().flatten())
     }
 
     pub fn digest(&self) -> Option<&str> {

@@ -250,8 +250,9 @@ impl Planner<'_> {
             given: given.as_ref(),
         };
         let mut decision = self.rules.decide(versions);
-        if let (None, Some(new), true) =
-            (&stored, &mut decision.record, self.rules.is_new_owner(&key))
+        if stored.is_none()
+            && self.rules.is_new_owner(&key)
+            && let Some(new) = &mut decision.record
         {
             self.rules.remove_earlier_owners_place(new);
         }

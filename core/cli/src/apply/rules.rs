@@ -92,6 +92,17 @@ pub fn comparable(key: &Key, mut remembered: Entry, given: Option<&Entry>) -> En
     remembered
 }
 
+/// What a row remembers of the record `key`, made [`comparable`].
+pub fn remembered_in(
+    row_key: &Key,
+    row: Option<&Node>,
+    key: &Key,
+    given: Option<&Entry>,
+) -> Result<Option<Entry>> {
+    let Some(row) = row else { return Ok(None) };
+    Ok(Some(comparable(key, Entry::from_row(row_key, row)?, given)))
+}
+
 impl Rules {
     pub fn place(&self, key: &Key) -> Place<'_> {
         self.schema.place([key.collection(), key.name()])

@@ -1,7 +1,6 @@
 //! What the store holds for the records that are about to be planned.
 
 use rosterd_plugin::{Key, Result};
-use rosterd_store::parse_record;
 
 use super::{
     memory::{Memory, identity_in},
@@ -22,23 +21,16 @@ pub async fn read(keys: Vec<Key>, memory: &Memory, target: &Target<'_>) -> Resul
     let records = target.get(keys.clone()).await?;
     let mut all = Vec::with_capacity(keys.len());
     let mut with_identity = Vec::new();
-    for (index, (key, json)) in keys.iter().zip(records).enumerate() {
-        let has_identity = json.as_ref().is_some_and(|json| identity_in_json(key, json).is_some());
+    for (key, json) in keys.into_iter().zip(records) {
+        let has_identity = json.as_ref().is_some_and(|json| identity_in_json(&key, json).is_some());
         if has_identity {
-            with_identity.push((index, memory.row_key(key)?));
+            with_identity.push(key);
         }
         all.push(Stored { json, has_identity, remembered_identity: None });
     }
-    if with_identity.is_empty() {
-        return Ok(all);
-    }
-    // The first key only chooses the mount.
-    let row_keys = with_identity.iter().map(|(_, row_key)| row_key.clone());
-    let rows = target.get([keys[0].clone()].into_iter().chain(row_keys).collect()).await?;
-    for ((index, row_key), row) in with_identity.iter().zip(&rows[1..]) {
-        let Some(row) = row else { continue };
-        let row = parse_record(row_key, row)?;
-        all[*index].remembered_identity = identity_in(&row).map(String::from);
+    let rows = memory.read_rows(&with_identity, target.store).await?;
+    for (stored, row) in all.iter_mut().filter(|stored| stored.has_identity).zip(rows) {
+        stored.remembered_identity = row.as_ref().and_then(identity_in).map(String::from);
     }
     Ok(all)
 }
