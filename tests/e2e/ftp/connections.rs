@@ -37,12 +37,10 @@ fn unfinished_handshake(port: u16, length: usize) -> TcpStream {
 fn before_its_login_a_connection_costs_no_thread_one_descriptor_and_under_50_kib() {
     let pair = Pair::with_tls("max_pending_per_address: 1000");
     let (server, port) = (&pair.servers[0], pair.ports[0]);
+    // A login upgrades a weak hash in the background, which takes more memory than all the clients.
+    pair.site.run_with(&["user", "passwd", "amy", "--password-stdin"], PASSWORD).ok();
     let _first = pair.login(0, "amy");
-    // That login upgrades the hash in the background, which takes more memory than all the clients.
-    wait_until("the hash is upgraded", || {
-        !pair.site.ok(&["get", "/users/amy/password"]).contains("PLAIN")
-    });
-    // So do the threads that note it.
+    // The threads that note the login take memory too.
     wait_until("the login is noted", || {
         pair.site.run(&["get", "/users/amy/last_login"]).status == 0
     });
