@@ -468,6 +468,25 @@ fn an_apply_that_is_killed_or_overtaken_is_made_good_by_the_next() {
     assert_eq!(site.ok(&["ls", "/users"]).lines().count(), MANY);
 }
 
+#[test]
+fn the_next_apply_takes_a_user_whom_a_killed_one_deleted_out_of_the_stores_aliases() {
+    let site = Site::default();
+    site.write("bob.jsonl", r#"{"path": "/users/bob@example.org", "value": {"uid": 1}}"#);
+    site.write("a.jsonl", users(0..MANY, &json!({"a": "x".repeat(150)})));
+    site.write("b.jsonl", users(0..3, &json!({"b": "1"})));
+    site.ok(&["apply", "bob.jsonl", "--name", "one"]);
+    site.ok(&["alias", "add", "boss@example.org", "bob@example.org", "zoe@else.example"]);
+
+    let mut killed = start_and_hold(&site, "a.jsonl");
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    assert_eq!(get(&site, "/users/bob@example.org"), Value::Null);
+    assert_has(&site.ok(&["alias", "list"]), &["bob@example.org"]);
+    site.ok(&["apply", "b.jsonl", "--name", "one", "--allow-removals"]);
+    assert_eq!(site.ok(&["alias", "list"]), "boss@example.org\tzoe@else.example");
+    assert_eq!(sql(&site, "SELECT count(*) || '' FROM rosterd_records WHERE name LIKE 'd-%'"), "0");
+}
+
 /// Replaces `name` in one step.
 fn save(site: &Site, name: &str, text: &str) {
     fs::rename(site.write("draft", text), site.path(name)).unwrap();

@@ -97,7 +97,8 @@ pub async fn warnings_about(store: &Store, key: &Key) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-async fn read(store: &Store, collection: &str, name: &str) -> Result<Option<Node>> {
+/// A record, if its collection is mounted and has it.
+pub async fn read(store: &Store, collection: &str, name: &str) -> Result<Option<Node>> {
     if !store.is_mounted(collection) {
         return Ok(None);
     }

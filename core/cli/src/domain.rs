@@ -122,7 +122,7 @@ pub async fn run(command: Command, store: &Store, out: &mut Out) -> Ended {
         Command::Show { name, json } => show(store, &name, json, out).await,
         Command::Disable { name } => {
             set_disabled(store, &name, true).await?;
-            Ok(web_sessions::end_after(Suspension::OF_MANY, store).await?)
+            Ok(web_sessions::end_after(Suspension::OF_ANYBODY, store).await?)
         }
         Command::Enable { name } => {
             set_disabled(store, &name, false).await?;

@@ -144,7 +144,7 @@ pub async fn undo(options: &Undo, store: &Store, out: &mut Out) -> Ended {
     let Lookup::Found(summary) = undone else {
         return Err(Stop::No(format!("the history has no change {id}; it may be too old")));
     };
-    web_sessions::end_after(Suspension::OF_MANY, store).await?;
+    web_sessions::end_after(Suspension::OF_ANYBODY, store).await?;
     printed?;
     out.flush()?;
     match summary.id {

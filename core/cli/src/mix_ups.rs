@@ -1,24 +1,26 @@
 //! Refuses an export that would give one person's mail and files to another, because users have been
 //! renamed, or names used again, between its state and the store's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rosterd_plugin::{Error, Key, Result, backend::Record, fold_case};
-use rosterd_store::{DepartedUsers, Store};
+use rosterd_store::Store;
 
 use crate::owners::{self, identity_in_json};
 
-/// A user in the export who has an `identity`, or whose name a user has left in the store.
+/// A user in the export who has an `identity`, or whose name may be somebody else's identity.
 struct Arriving {
     key: Key,
     line: u64,
     has_own_identity: bool,
 }
 
-/// Each record of the export comes with the number of its line.
+/// Each record of the export comes with the number of its line. `may_be_used` says which names may have had
+/// another user. The stored users in `leaving` do not count.
 pub async fn refuse(
     export: impl Iterator<Item = Result<(u64, Record)>>,
-    departed: &DepartedUsers,
+    may_be_used: impl Fn(&str) -> bool,
+    leaving: &HashSet<Key>,
     store: &Store,
 ) -> Result<()> {
     let mut by_identity = HashMap::<String, Vec<Arriving>>::new();
@@ -28,7 +30,7 @@ pub async fn refuse(
             continue;
         }
         let own = identity_in_json(&record.key, &record.json);
-        if own.is_some() || departed.contains(record.key.name()) {
+        if own.is_some() || may_be_used(record.key.name()) {
             let identity = fold_case(own.as_deref().unwrap_or(record.key.name())).to_string();
             let user = Arriving { key: record.key, line, has_own_identity: own.is_some() };
             by_identity.entry(identity).or_default().push(user);
@@ -37,7 +39,10 @@ pub async fn refuse(
     if by_identity.is_empty() {
         return Ok(());
     }
-    owners::each_user(store, |user, identity| compare(&by_identity, user, identity)).await
+    let compare_unless_leaving = |user: &Key, identity: Option<&str>| {
+        if leaving.contains(user) { Ok(()) } else { compare(&by_identity, user, identity) }
+    };
+    owners::each_user(store, compare_unless_leaving).await
 }
 
 /// Compares one of the store's users with those who arrive.

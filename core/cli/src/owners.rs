@@ -1,21 +1,40 @@
 //! Whose mail and files the users have.
 
-use rosterd_plugin::{Key, Node, Result, fields::IDENTITY};
+use rosterd_plugin::{
+    Key, Node, Result,
+    fields::{IDENTITY, Index},
+};
 use rosterd_store::{Store, parse_record};
+
+/// The identity that stands in a user's record. It is their own name if they were renamed back to that.
+pub fn stored_identity<'a>(key: &Key, record: &'a Node) -> Option<&'a str> {
+    let identity = record.get([IDENTITY]).filter(|_| key.collection() == "users")?.text()?;
+    if identity.is_empty() { None } else { Some(identity) }
+}
 
 /// A user's identity, unless that is their name.
 pub fn identity_of<'a>(key: &Key, record: &'a Node) -> Option<&'a str> {
-    let identity = record.get([IDENTITY]).filter(|_| key.collection() == "users")?.text()?;
-    if identity.is_empty() || identity == key.name() { None } else { Some(identity) }
+    stored_identity(key, record).filter(|&identity| identity != key.name())
 }
 
-/// As [`identity_of`], for a record as it is stored. One that is damaged has none.
-pub fn identity_in_json(key: &Key, json: &str) -> Option<String> {
+/// As [`stored_identity`], for a record that has not been parsed. One that is damaged has none.
+pub fn stored_identity_in_json(key: &Key, json: &str) -> Option<String> {
     // The search in the text is only a quick way to rule most records out.
     if !json.contains(IDENTITY) {
         return None;
     }
-    identity_of(key, &parse_record(key, json).ok()?).map(String::from)
+    stored_identity(key, &parse_record(key, json).ok()?).map(String::from)
+}
+
+/// As [`identity_of`], for a record that has not been parsed.
+pub fn identity_in_json(key: &Key, json: &str) -> Option<String> {
+    stored_identity_in_json(key, json).filter(|identity| identity != key.name())
+}
+
+/// A user in whose record this identity stands.
+pub async fn user_with_identity(identity: &str, store: &Store) -> Result<Option<Key>> {
+    let users = store.lookup_first(Index::UsersWithIdentity, identity, 1).await?.records;
+    Ok(users.into_iter().next().map(|(key, _)| key))
 }
 
 /// Visits every user, with their identity unless that is their name.

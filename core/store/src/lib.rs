@@ -59,6 +59,7 @@ pub use api::{
     mirror::Mirror,
     raw_mount::RawMount,
     read::Freshness,
+    references::renamed_reference,
     status::MountStatus,
     undo::UndoSummary,
     watch::Watch,

@@ -3,6 +3,7 @@
 mod aliases;
 mod departures;
 mod domains;
+mod former_users;
 mod identity;
 mod limits;
 mod spelling;

@@ -217,6 +217,28 @@ fn a_panels_lists_do_not_take_a_deleted_user_back() {
 }
 
 #[test]
+fn an_import_after_an_apply_keeps_to_the_stores_deletions_and_renames() {
+    let panel = Move::from_sqlite();
+    let site = &panel.site;
+    let mut host = host(3);
+    host.alias("out@example.org", "zoe@else.example", &[]);
+    host.alias("team@example.org", "u0@example.org,u1+team@example.org", &[]);
+    panel.sql(&host.sql());
+    panel.apply(&[]).ok();
+    site.ok(&["alias", "del", "out@example.org"]);
+    site.ok(&["user", "rename", "u1@example.org", "new@example.org"]);
+    let team = "team@example.org\tu0@example.org, new+team@example.org";
+
+    assert_has(
+        &panel.import("postfixadmin", &[]),
+        &["out@example.org: skipped: it has been deleted"],
+    );
+    assert_eq!(site.ok(&["alias", "list"]), team);
+    panel.import("postfixadmin", &["--replace"]);
+    assert_eq!(site.ok(&["alias", "list"]), format!("out@example.org\tzoe@else.example\n{team}"));
+}
+
+#[test]
 fn the_same_password_tells_a_panel_that_the_new_user_of_a_name_is_its_own() {
     let panel = Move::from_sqlite();
     let site = &panel.site;
@@ -226,8 +248,8 @@ fn the_same_password_tells_a_panel_that_the_new_user_of_a_name_is_its_own() {
     site.ok(&["user", "del", "u0@example.org"]);
     site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
     let kept = "kept /users/u0@example.org: the source means an earlier user of this name, and \
-                this is somebody else; if they are one person, give them the same password \
-                hash on both sides";
+                this is somebody else; if they are one person, give the source their identity \
+                or their password hash";
     for options in [&["--dry-run", "--reset"][..], &["--reset"]] {
         assert_eq!(panel.apply(options).ok(), kept);
     }

@@ -270,7 +270,7 @@ impl Answered for SetDisabled {
                 domains::set_disabled(&call.whole_tree(), domain, self.disabled).await?;
             }
             if self.disabled {
-                call.admin.accounts.end_sessions_after(Suspension::OF_MANY).await;
+                call.admin.accounts.end_sessions_after(Suspension::OF_ANYBODY).await;
             }
             return Ok(call.written(Vec::new()));
         }

@@ -72,7 +72,7 @@ impl Answered for Undo {
             }
         });
         let summary = undone.await?.found().ok_or_else(unknown)?;
-        call.admin.accounts.end_sessions_after(Suspension::OF_MANY).await;
+        call.admin.accounts.end_sessions_after(Suspension::OF_ANYBODY).await;
         Ok(Undone { id: summary.id.map(|id| id.to_string()), records: summary.records, kept })
     }
 }

@@ -5,7 +5,7 @@ use rosterd_plugin::{Key, Node, Result};
 use rosterd_store::Records;
 
 use super::{
-    memory::{Entry, identity_in},
+    memory::{Entry, deletions_row, identity_in},
     report::Counts,
     rules::{Rules, Versions, remembered_in},
 };
@@ -40,7 +40,7 @@ pub struct Batch {
 pub struct Done {
     pub lines: Vec<String>,
     pub counts: Counts,
-    pub deleted_users: Vec<Key>,
+    deleted_users: Vec<Key>,
     /// The users who have got a name that was used before.
     pub new_owners: Vec<Key>,
 }
@@ -76,6 +76,11 @@ impl Batch {
         let mut done = Done::default();
         for edit in &self.records {
             edit.run(rules, records, &mut done)?;
+        }
+        let first_deleted = done.deleted_users.first();
+        if let Some(first) = self.records.iter().find(|edit| Some(&edit.key) == first_deleted) {
+            let (key, row) = deletions_row(&first.row_key, &done.deleted_users)?;
+            records.put(&key, row);
         }
         Ok(Outcome::Done(done))
     }

@@ -42,7 +42,6 @@ struct Executor<'a, 'out> {
     has_committed: bool,
     /// The collections in which a dropped record had to stay. The next apply tries again.
     unfinished: BTreeSet<String>,
-    deleted_users: Vec<Key>,
 }
 
 /// Each line of `steps` is a [`Step`].
@@ -63,7 +62,6 @@ pub async fn run(
         committing: None,
         has_committed: false,
         unfinished: BTreeSet::new(),
-        deleted_users: Vec::new(),
     };
     let ran = executor.run_steps(steps).await;
     // After a failure a commit may still be on its way, and what it changes must be told.
@@ -75,6 +73,8 @@ pub async fn run(
 
 impl Executor<'_, '_> {
     async fn run_steps(&mut self, steps: &Sorted) -> Result<(), Interrupted> {
+        // An apply that was killed may have left some, and this one may give those names to others.
+        self.remove_references().await?;
         let mut lines = steps.lines()?;
         let mut last_stage = Stage::Removals;
         while let Some(line) = lines.next_line()? {
@@ -90,11 +90,18 @@ impl Executor<'_, '_> {
             }
         }
         self.commit_all().await?;
-        references::remove(self.store, &self.plan.parts, take(&mut self.deleted_users)).await?;
+        self.remove_references().await?;
         if !self.is_dry_run {
             self.finish_headers().await?;
         }
         Ok(())
+    }
+
+    async fn remove_references(&self) -> Result<()> {
+        if self.is_dry_run {
+            return Ok(());
+        }
+        references::remove_deleted_users(self.store, &self.plan.parts).await
     }
 
     fn part(&mut self, collection: &str) -> Result<&mut Part> {
@@ -157,8 +164,7 @@ impl Executor<'_, '_> {
     async fn await_commit(&mut self) -> Result<(), Interrupted> {
         let Some(commit) = self.committing.take() else { return Ok(()) };
         match commit.await? {
-            Outcome::Done(Done { lines, counts, mut deleted_users, new_owners }) => {
-                self.deleted_users.append(&mut deleted_users);
+            Outcome::Done(Done { lines, counts, new_owners, .. }) => {
                 self.has_committed = true;
                 self.report.print(&lines);
                 self.report.counts += counts;

@@ -52,6 +52,18 @@ impl ImportedMemory {
         Ok(records.get(&self.0.row_key(key)?)?.is_some())
     }
 
+    /// Whether the source has given this record, and has been applied since. Until then, a record that the
+    /// store lacks may be gone because its import was undone.
+    pub fn has_from_an_apply(&self, key: &Key, records: &mut Records) -> Result<bool> {
+        Ok(self.has(key, records)? && !self.with_stored_header(records)?.is_initial())
+    }
+
+    fn with_stored_header(&self, records: &mut Records) -> Result<Memory> {
+        let mut memory = self.0.clone();
+        memory.header = records.get(&memory.header_key()?)?.cloned();
+        Ok(memory)
+    }
+
     /// Whether the user to whom the source last gave this record had an identity other than their name.
     pub async fn had_own_identity(&self, user: &Key, store: &Store) -> Result<bool> {
         let row = self.0.read_row(user, store).await?;
@@ -63,11 +75,9 @@ impl ImportedMemory {
         if given.is_empty() {
             return Ok(());
         }
-        let header_key = self.0.header_key()?;
-        let mut memory = self.0.clone();
-        memory.header = records.get(&header_key)?.cloned();
+        let memory = self.with_stored_header(records)?;
         let Some(header) = memory.header_after_import() else { return Ok(()) };
-        records.put(&header_key, header);
+        records.put(&memory.header_key()?, header);
         for &(key, value) in given {
             let identity = records.get(key)?.and_then(|stored| identity_of(key, stored));
             let row = Entry { value: value.clone(), is_implied: false }.to_row(key, identity);

@@ -32,6 +32,13 @@
 //!
 //! It also has `initial` until the first apply of that database has finished. Its rows were then begun by an
 //! [import](super::imported), or by an apply that stopped early.
+//!
+//! **`d-<ids>-<name>`** lists the users whom one commit has deleted, and is named after the first of them. It
+//! stays until they have been taken out of the store's own [references](super::references).
+//!
+//! ```json
+//! {"password": {"names": ["amy", "bob"]}}
+//! ```
 
 use std::{borrow::Cow, collections::VecDeque};
 
@@ -105,6 +112,21 @@ impl Entry {
 /// The identity of the user to whom a row's record was given; none if that is their name.
 pub fn identity_in(row: &Node) -> Option<&str> {
     text(row, IDENTITY)
+}
+
+/// The row that lists users whom a commit deletes. `first_row` is the key of the row that remembered the first.
+pub fn deletions_row(first_row: &Key, users: &[Key]) -> Result<(Key, Node)> {
+    let key = Key::new(SOURCES, &first_row.name().replacen("r-", "d-", 1))?;
+    let names = Node::list(users.iter().map(|user| user.name().into()));
+    Ok((key, row_with(vec![("names", names)])))
+}
+
+/// The users whom a source has deleted, and whom other records may still name.
+#[derive(Default)]
+pub struct Deletions {
+    pub users: Vec<Key>,
+    /// The rows that list them.
+    pub rows: Vec<Key>,
 }
 
 /// What one source has given to one collection.
@@ -229,6 +251,20 @@ impl Memory {
     /// The rows of its records, by [`short_name`].
     pub fn rows<'a>(&'a self, store: &'a Store) -> Rows<'a> {
         Rows::new(store, &self.collection, format!("r-{}-", self.ids))
+    }
+
+    pub async fn deletions(&self, store: &Store) -> Result<Deletions> {
+        let mut deletions = Deletions::default();
+        let mut rows = Rows::new(store, &self.collection, format!("d-{}-", self.ids));
+        while let Some(row) = rows.next().await? {
+            let node = parse(&row)?;
+            let names = node.get([SECRET_NAME, "names"]).ok_or_else(|| damaged(&row.key))?;
+            for name in names.children().values().filter_map(Node::text) {
+                deletions.users.push(Key::new(&self.collection, name)?);
+            }
+            deletions.rows.push(row.key);
+        }
+        Ok(deletions)
     }
 
     /// The record that one of [`Memory::rows`] holds.

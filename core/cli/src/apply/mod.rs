@@ -5,13 +5,14 @@
 //! source is sound does [`execute`] commit the [`steps`]. A record and the memory of it change in one
 //! commit, so an apply that stops anywhere is finished by the next.
 
-mod absent_users;
 mod batch;
 mod content;
 mod database;
 mod execute;
 mod file;
 mod follow;
+mod former_users;
+mod identities;
 mod imported;
 mod memory;
 mod pairs;
@@ -129,7 +130,7 @@ impl Apply<'_> {
         if has_written {
             block_on(existing.await_revocation());
             applied =
-                applied.and(block_on(web_sessions::end_after(Suspension::OF_MANY, &existing)));
+                applied.and(block_on(web_sessions::end_after(Suspension::OF_ANYBODY, &existing)));
         }
         let printed = report.finish();
         if applied.is_ok() {

@@ -7,14 +7,15 @@ use std::{
 
 use indicatif::ProgressBar;
 use rosterd_check::{Problem, is_declarations, with_declarations};
-use rosterd_plugin::{Error, Key, Node, Result, backend::Record, fields::Schema, json};
-use rosterd_store::{DepartedUsers, Store, parse_record};
+use rosterd_plugin::{Error, Key, Node, Result, fields::Schema, json};
+use rosterd_store::{DepartedUsers, parse_record};
 use sha2::{Digest, Sha256};
 
 use super::{
     Apply, Options,
-    absent_users::AbsentUsers,
-    content::{Content, Given, Records, collection_order},
+    content::{Content, Records, collection_order},
+    former_users::FormerUsers,
+    identities::{IdentityChanges, check_first_export},
     memory::{Entry, Memory},
     pairs::{Pair, Pairs},
     problems::Problems,
@@ -26,7 +27,7 @@ use super::{
     stored::{self, Stored},
     target::Target,
 };
-use crate::{mix_ups, owners::identity_of, progress};
+use crate::{owners::identity_of, progress};
 
 /// One collection that the source gives, or gave last time.
 pub struct Part {
@@ -64,6 +65,7 @@ struct Planner<'a> {
     counts: Counts,
     member_changes: HashMap<Key, i64>,
     problems: Problems<'a>,
+    identities: IdentityChanges,
     /// The records to write in the current collection.
     writes: usize,
     /// What is taken away from the current collection.
@@ -91,7 +93,7 @@ pub async fn make(
     }
     let rules = rules_for(apply, content, &memories, target).await?;
     if rules.is_first_apply && source.is_export() && target.has_database_for("users") {
-        refuse_mix_ups(content, &rules.departed, target.store).await?;
+        check_first_export(content, &rules.departed, target.store).await?;
     }
 
     let bar = progress::records("compared", None);
@@ -104,6 +106,7 @@ pub async fn make(
         steps: Sorter::default(),
         counts: Counts::default(),
         member_changes: HashMap::new(),
+        identities: IdentityChanges::default(),
         writes: 0,
         removals: Removals::default(),
     };
@@ -124,6 +127,9 @@ pub async fn make(
         parts.insert(collection, part);
     }
     planner.refuse_broken_source(content, &removals)?;
+    if let Some(users) = parts.get("users").filter(|_| target.has_database_for("users")) {
+        planner.check_identities(content, &users.memory).await?;
+    }
     let Planner { rules, steps, counts, member_changes, .. } = planner;
     Ok((Plan { rules, parts, counts, member_changes }, steps.finish()))
 }
@@ -150,20 +156,11 @@ async fn rules_for(
             .all(|memory| memory.header.is_none() || memory.is_initial()),
         initial: initial.map(|memory| memory.collection.clone()).collect(),
         departed: Arc::new(departed),
-        absent_users: Arc::default(),
+        former_users: Arc::default(),
     };
     let users = Memory::new(&source.name, "users");
-    rules.absent_users = Arc::new(AbsentUsers::find(content, &users, &rules, target.store).await?);
+    rules.former_users = Arc::new(FormerUsers::find(content, &users, &rules, target).await?);
     Ok(rules)
-}
-
-/// Nothing says yet which of the store's users an export means, so it is checked as an import checks it.
-async fn refuse_mix_ups(content: &Content, departed: &DepartedUsers, store: &Store) -> Result<()> {
-    let numbered = content.records()?.map(|given| {
-        let Given { key, json, line, .. } = given?;
-        Ok((line.unwrap_or_default(), Record { key, json }))
-    });
-    mix_ups::refuse(numbered, departed, store).await
 }
 
 /// The types of the fields count too, since they decide how a unit and a `null` are stored.
@@ -259,6 +256,7 @@ impl Planner<'_> {
         if source_has_changed {
             self.check(versions, decision.record.as_ref(), line);
         }
+        self.identities.note(&self.rules, versions, decision.record.as_ref());
         self.push_step(versions, &decision)
     }
 
@@ -347,6 +345,17 @@ impl Planner<'_> {
                 }
             }
         }
+    }
+
+    async fn check_identities(&mut self, content: &Content, users: &Memory) -> Result<()> {
+        let store = self.target.store;
+        self.identities.refuse_shared_mail(content, store).await?;
+        for (key, line) in self.identities.kept_users(users, store).await? {
+            self.counts.kept += 1;
+            let action = Action::Print(vec![line]);
+            Step { stage: Stage::Reports, key, action }.push_to(&mut self.steps)?;
+        }
+        Ok(())
     }
 
     fn refuse_broken_source(&mut self, content: &Content, removals: &[Removals]) -> Result<()> {

@@ -4,27 +4,45 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rosterd_plugin::{Key, Result, fields::Index};
-use rosterd_store::Store;
+use rosterd_store::{Records, Store};
 
-use super::{memory::Entry, plan::Part};
+use super::{
+    memory::{Deletions, Entry},
+    plan::Part,
+};
 use crate::listing::Listing;
 
 /// For more users than this, one pass over the store is quicker than lookups for each.
 const FEW_USERS: usize = 100;
 
-pub async fn remove(
-    store: &Store,
-    parts: &BTreeMap<String, Part>,
-    mut users: Vec<Key>,
-) -> Result<()> {
+pub async fn remove_deleted_users(store: &Store, parts: &BTreeMap<String, Part>) -> Result<()> {
+    let Some(part) = parts.get("users").filter(|part| part.memory.header.is_some()) else {
+        return Ok(());
+    };
+    let Deletions { mut users, rows } = part.memory.deletions(store).await?;
+    if rows.is_empty() {
+        return Ok(());
+    }
     if users.len() > FEW_USERS {
         let named = named_local_parts(store, &users).await?;
         users.retain(|user| named.contains(local_part(user.name())));
     }
     for user in &users {
-        remove_one(store, parts, user).await?;
+        if store.raw_get(vec![user.clone()]).await?.records.pop().flatten().is_none() {
+            remove_one(store, parts, user).await?;
+        } else {
+            let name = user.name();
+            log::warn!(
+                "{name} got a new user before the last one was taken out of the aliases: \
+                 check `rosterd alias list --to {name}`"
+            );
+        }
     }
-    Ok(())
+    let delete_rows = move |records: &mut Records| {
+        rows.iter().for_each(|row| records.delete(row));
+        Ok(())
+    };
+    store.rewrite_at("users", Vec::new(), delete_rows).await
 }
 
 fn local_part(name: &str) -> &str {

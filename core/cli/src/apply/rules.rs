@@ -15,14 +15,17 @@ use rosterd_plugin::{
 use rosterd_store::DepartedUsers;
 use serde_json::value::RawValue;
 
-use super::{absent_users::AbsentUsers, content::Given, memory::Entry};
-use crate::owners::identity_of;
+use super::{content::Given, former_users::FormerUsers, memory::Entry};
+use crate::owners::{identity_of, stored_identity};
 
 const CHANGED: &str = "it was changed in the store; --reset sets it back";
 const DELETED: &str = "it was deleted or renamed in the store; --reset adds it anew";
 const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else; \
-     if they are one person, give them the same password hash on both sides";
-const NAMES_ABSENT_USER: &str = "the source names a user who was deleted or renamed in the store, and that name is not put back";
+     if they are one person, give the source their identity or their password hash";
+const NAMES_FORMER_USER: &str = "the source names a user who was deleted or renamed in the store; \
+     a deleted one is left out, and a renamed one has their new name";
+const FORMER_USERS_FORWARD: &str = "the source means the forward of a user who was deleted or \
+     renamed in the store; a renamed user's forward is under their new name";
 const SUSPENDED: &str = "it was suspended in the store, and that holds until it is lifted there";
 const HAD_CREDENTIAL: &str = "the store had a credential before the source gave this record";
 const HAD_COUNT: &str = "the store had a count before the source gave this record";
@@ -45,11 +48,12 @@ pub struct Versions<'a> {
 }
 
 impl Versions<'_> {
-    /// Whether the stored user has an identity that the source's memory lacks. Whoever gets a name after its
-    /// owner has an identity of their own.
+    /// Whether the stored user may be another person than the one to whom the source gave this record. A
+    /// user with no stored identity never is, since whoever comes to a used name gets one.
     pub fn has_unknown_identity(&self) -> bool {
-        let identity = self.stored.and_then(|stored| identity_of(self.key, stored));
-        identity.is_some() && identity != self.remembered_identity
+        let identity = self.stored.and_then(|stored| stored_identity(self.key, stored));
+        let known = self.remembered_identity.unwrap_or(self.key.name());
+        identity.is_some_and(|identity| identity != known)
     }
 }
 
@@ -81,7 +85,7 @@ pub struct Rules {
     /// The collections of a database that are remembered, but of which no apply has finished.
     pub initial: BTreeSet<String>,
     pub departed: Arc<DepartedUsers>,
-    pub absent_users: Arc<AbsentUsers>,
+    pub former_users: Arc<FormerUsers>,
 }
 
 /// What the source gave last time, with each password that it still gives in place of its stand-in.
@@ -144,15 +148,32 @@ impl Rules {
         if self.is_somebody_else(versions) {
             return Decision { record: stored.cloned(), kept: vec![(key.path(), OTHER_USER)] };
         }
-        let mut decision = self.merge(versions);
-        if !self.absent_users.is_empty() && decision.record.as_ref() != stored {
-            let allowed = self.absent_users.allow(key, stored, decision.record.as_ref());
-            if allowed != decision.record {
-                decision.record = allowed;
-                decision.kept.push((key.path(), NAMES_ABSENT_USER));
-            }
+        if self.would_change_anothers_forward(versions) {
+            let kept = vec![(key.path(), FORMER_USERS_FORWARD)];
+            return Decision { record: stored.cloned(), kept };
+        }
+        let Some(translated) = self.former_users.translate(versions) else {
+            return self.merge(versions);
+        };
+        let remembered = translated.remembered.as_ref();
+        let given = translated.given.as_ref();
+        let mut decision = self.merge(Versions { remembered, given, ..versions });
+        let is_news = versions.remembered != versions.given || decision.record.as_ref() != stored;
+        if is_news && given != versions.given {
+            decision.kept.push((key.path(), NAMES_FORMER_USER));
         }
         decision
+    }
+
+    /// Whether the source changes or drops a user's forward, and that user has left the name since.
+    fn would_change_anothers_forward(&self, versions: Versions) -> bool {
+        let Versions { key, stored, remembered, given, .. } = versions;
+        if self.former_users.is_forward_of_former_user(key) {
+            return remembered != given || self.merge(versions).record.as_ref() != stored;
+        }
+        // The source may drop the user together with their forward. What it gave went with them.
+        let is_from_the_store = stored.is_some() && stored != remembered.map(|entry| &entry.value);
+        given.is_none() && is_from_the_store && self.former_users.may_be_forward_of_new_user(key)
     }
 
     /// Whether the stored user has got their name after the user whom the source means had left it.
@@ -170,9 +191,10 @@ impl Rules {
         if has_same(IDENTITY) || has_same(SECRET_NAME) {
             return false;
         }
-        // A user who is new in the source is meant to be the present one. But at its first apply, a
-        // database may still have the earlier one.
-        remembered.is_some() || (!self.creates_new_users() && self.has_departed(key))
+        // A user who is new in the source is meant to be the present one. But at its first apply, as
+        // after a restore, a source may still have the earlier one.
+        let is_first_apply = self.is_first_apply || !self.creates_new_users();
+        remembered.is_some() || (is_first_apply && self.has_departed(key))
     }
 
     fn merge(&self, versions: Versions) -> Decision {
@@ -222,7 +244,7 @@ impl Rules {
     }
 
     /// Whether this is a user who has been deleted or renamed, or their forward.
-    fn has_departed(&self, key: &Key) -> bool {
+    pub fn has_departed(&self, key: &Key) -> bool {
         matches!(key.collection(), "users" | "aliases") && self.departed.contains(key.name())
     }
 

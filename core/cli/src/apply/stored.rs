@@ -6,11 +6,11 @@ use super::{
     memory::{Memory, identity_in},
     target::Target,
 };
-use crate::owners::identity_in_json;
+use crate::owners::stored_identity_in_json;
 
 pub struct Stored {
     pub json: Option<String>,
-    /// Whether it is a user who has an identity other than their name.
+    /// Whether it is a user in whose record an identity stands.
     pub has_identity: bool,
     /// The identity in the row that remembers such a user.
     pub remembered_identity: Option<String>,
@@ -22,7 +22,8 @@ pub async fn read(keys: Vec<Key>, memory: &Memory, target: &Target<'_>) -> Resul
     let mut all = Vec::with_capacity(keys.len());
     let mut with_identity = Vec::new();
     for (key, json) in keys.into_iter().zip(records) {
-        let has_identity = json.as_ref().is_some_and(|json| identity_in_json(&key, json).is_some());
+        let has_identity =
+            json.as_ref().is_some_and(|json| stored_identity_in_json(&key, json).is_some());
         if has_identity {
             with_identity.push(key);
         }

@@ -1,17 +1,18 @@
 //! Keeps an import from another server from bringing back a user who has been deleted or renamed, and from
 //! mixing them up with whoever has their name now.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use rosterd_accounts::names;
 use rosterd_import::{Plan, Record, Role};
 use rosterd_plugin::{Key, Node, Result, fold_case};
-use rosterd_store::{DepartedUsers, Store};
+use rosterd_store::{DepartedUsers, Store, renamed_reference};
 
 use super::Options;
 use crate::{
     apply::{ImportedMemory, ImportedSource},
-    owners::{self, identity_of},
-    user_references::{self, users_behind},
+    owners::{self, identity_of, user_with_identity},
+    user_references::{self, AliasDomains, Reference},
 };
 
 const DEPARTED: &str =
@@ -35,6 +36,7 @@ pub enum SourceKind<'a> {
 
 pub struct UsedNames {
     departed: DepartedUsers,
+    alias_domains: AliasDomains,
     replaces: bool,
     is_file: bool,
     /// What the store remembers of the users, if the source is a panel.
@@ -44,12 +46,31 @@ pub struct UsedNames {
     stored_identities: HashSet<String>,
 }
 
-async fn read_record(collection: &str, name: &str, store: &Store) -> Result<Option<(Key, Node)>> {
-    if !store.is_mounted(collection) {
-        return Ok(None);
+/// A record of the source, ready to be planned.
+pub struct Screened {
+    pub record: Record,
+    /// What to say once it is written.
+    pub notes: Vec<String>,
+    /// Why it must not be written, if it is about a name that has been used before.
+    objection: Option<&'static str>,
+}
+
+impl Screened {
+    /// What is done with it, given what is stored under its key.
+    pub fn plan(&self, stored: Option<&Node>, replace: bool) -> Result<Plan> {
+        Ok(match (self.record.plan(stored, replace)?, self.objection) {
+            (Plan::Unchanged, _) => Plan::Unchanged,
+            (_, Some(reason)) => Plan::Skip(reason),
+            (plan, None) => plan,
+        })
     }
-    let key = store.stored_key(Key::new(collection, name)?).await?;
-    Ok(store.get(&key.path()).await?.found().map(|record| (key, record)))
+}
+
+/// What becomes of a name in one of a record's lists.
+enum Outcome {
+    Stays,
+    LeftOut(&'static str),
+    Becomes(String),
 }
 
 impl UsedNames {
@@ -72,55 +93,99 @@ impl UsedNames {
             owners::each_user(store, note).await?;
         }
         let is_file = matches!(source, SourceKind::File);
-        Ok(Self { departed, replaces: options.replace, is_file, panel_users, stored_identities })
+        let alias_domains = if departed.is_empty() {
+            AliasDomains::default()
+        } else {
+            AliasDomains::read(store).await?
+        };
+        Ok(Self {
+            departed,
+            alias_domains,
+            replaces: options.replace,
+            is_file,
+            panel_users,
+            stored_identities,
+        })
     }
 
-    /// Takes the users whom this import does not bring out of a record's lists, with a note for each.
-    /// Gives the reason if the record must not be written at all.
+    /// Takes the users whom this import does not bring out of a record's lists, with a note for each. It
+    /// must see every record, in the order of the source.
     pub async fn screen(
+        &mut self,
+        mut record: Record,
+        mut notes: Vec<String>,
+        store: &Store,
+    ) -> Result<Screened> {
+        if self.departed.is_empty() || record.role != Role::Whole {
+            return Ok(Screened { record, notes, objection: None });
+        }
+        self.alias_domains.add_if_alias_domain(&record.key, &record.node);
+        let mut objection = None;
+        // An alias with a user's name is their forward.
+        if matches!(record.key.collection(), "users" | "aliases") {
+            objection = self.objection_to_user(record.key.name(), store).await?;
+        }
+        if objection.is_none() {
+            objection = self.screen_references(&mut record, &mut notes, store).await?;
+        }
+        Ok(Screened { record, notes, objection })
+    }
+
+    /// Gives the reason if nothing is left of the record.
+    async fn screen_references(
         &self,
         record: &mut Record,
         notes: &mut Vec<String>,
         store: &Store,
     ) -> Result<Option<&'static str>> {
-        if self.departed.is_empty() || record.role != Role::Whole {
-            return Ok(None);
-        }
-        // An alias with a user's name is their forward.
-        if matches!(record.key.collection(), "users" | "aliases")
-            && let Some(reason) = self.objection_to_user(record.key.name(), store).await?
-        {
-            return Ok(Some(reason));
-        }
-        let mut left_out = HashSet::new();
-        for entry in user_references::entries(&record.key, &record.node) {
-            if let Some(reason) = self.objection_to_entry(&entry, store).await? {
-                notes.push(format!("{}: {entry} is left out: {reason}", record.key));
-                left_out.insert(entry);
+        let key = &record.key;
+        let mut new_names = HashMap::new();
+        for reference in user_references::all(key, &record.node) {
+            let name = &reference.name;
+            match self.outcome_for(name, store).await? {
+                Outcome::Stays => {}
+                Outcome::LeftOut(reason) => {
+                    notes.push(format!("{key}: {name} is left out: {reason}"));
+                    new_names.insert(reference, None);
+                }
+                Outcome::Becomes(new_name) => {
+                    notes.push(format!("{key}: {name} becomes {new_name}, as in the store"));
+                    new_names.insert(reference, Some(new_name));
+                }
             }
         }
-        if left_out.is_empty() {
+        if new_names.is_empty() {
             return Ok(None);
         }
-        let keep = |entry: &str| if left_out.contains(entry) { None } else { Some(entry.into()) };
-        match user_references::replaced(&record.key, record.node.clone(), keep) {
+        let replace = |reference: &Reference| match new_names.get(reference) {
+            Some(new_name) => new_name.clone(),
+            None => Some(reference.name.clone()),
+        };
+        match user_references::replaced(key, record.node.clone(), replace) {
             Some(rest) => record.node = rest,
             None => return Ok(Some(NO_TARGET)),
         }
         Ok(None)
     }
 
-    async fn objection_to_entry(&self, entry: &str, store: &Store) -> Result<Option<&'static str>> {
-        for name in users_behind(entry) {
+    async fn outcome_for(&self, entry: &str, store: &Store) -> Result<Outcome> {
+        for name in self.alias_domains.users_behind(entry) {
             let Some(reason) = self.objection_to_user(&name, store).await? else { continue };
             // The operator may have kept the address, as an alias that leads to a renamed user.
-            let is_only_alias = read_record("users", &name, store).await?.is_none()
-                && read_record("aliases", &name, store).await?.is_some();
-            if !is_only_alias {
-                return Ok(Some(reason));
+            let is_only_alias = names::read(store, "users", &name).await?.is_none()
+                && names::read(store, "aliases", &name).await?.is_some();
+            if is_only_alias {
+                continue;
             }
+            if reason == RENAMED
+                && let Some(renamed) = user_with_identity(&name, store).await?
+            {
+                let old = Key::new("users", &name)?;
+                return Ok(Outcome::Becomes(renamed_reference(entry, &old, &renamed)));
+            }
+            return Ok(Outcome::LeftOut(reason));
         }
-        Ok(None)
+        Ok(Outcome::Stays)
     }
 
     /// Why the source's user of this name does not arrive, if that is so.
@@ -128,7 +193,8 @@ impl UsedNames {
         if !self.departed.contains(name) {
             return Ok(None);
         }
-        let Some((key, user)) = read_record("users", name, store).await? else {
+        let key = store.stored_key(Key::new("users", name)?).await?;
+        let Some(user) = names::read(store, "users", key.name()).await? else {
             return self.objection_to_return(name, store).await;
         };
         // One who has no identity of their own is the name's first user, back after an undo.
@@ -148,22 +214,13 @@ impl UsedNames {
             return Ok(Some(DEPARTED));
         }
         let Some(panel_users) = &self.panel_users else { return Ok(None) };
-        if self.stored_identities.contains(&*fold_case(name)) {
-            return Ok(Some(RENAMED));
-        }
         // A later user of the name would come back with the first one's mail.
         if panel_users.had_own_identity(&Key::new("users", name)?, store).await? {
             return Ok(Some(SEVERAL_USERS));
         }
+        if self.stored_identities.contains(&*fold_case(name)) {
+            return Ok(Some(RENAMED));
+        }
         Ok(None)
-    }
-}
-
-/// What is done with a record that has this plan and this objection.
-pub fn overrule(plan: Plan, objection: Option<&'static str>) -> Plan {
-    match (plan, objection) {
-        (Plan::Unchanged, _) => Plan::Unchanged,
-        (_, Some(reason)) => Plan::Skip(reason),
-        (plan, None) => plan,
     }
 }

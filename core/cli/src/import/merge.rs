@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rosterd_check::limits::Allocation;
-use rosterd_import::{Plan, Record, Role};
+use rosterd_import::{Plan, Role};
 use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, domain_of, json};
 use rosterd_store::Store;
 
 use super::{
     Options,
-    departed::{UsedNames, overrule},
+    departed::{Screened, UsedNames},
     report::Report,
     spool::Spool,
 };
@@ -19,17 +19,10 @@ const RECORDS: usize = 2048;
 /// How often a batch is planned, if others keep creating or deleting its records.
 const MAX_TRIES: usize = 5;
 
-struct Item {
-    record: Record,
-    notes: Vec<String>,
-    /// Why it must not be written, if its name has been used before.
-    objection: Option<&'static str>,
-}
-
 /// Records of one collection, and so of one mount.
 #[derive(Default)]
 struct Batch {
-    records: Vec<Item>,
+    records: Vec<Screened>,
     roles: BTreeMap<Key, Role>,
 }
 
@@ -45,7 +38,7 @@ struct Merge<'a> {
 pub async fn run(
     spool: Spool,
     options: &Options,
-    used_names: &UsedNames,
+    used_names: &mut UsedNames,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
@@ -53,10 +46,10 @@ pub async fn run(
         Merge { options, store, store_is_unreadable: false, additions: BTreeMap::new() };
     let mut batches = BTreeMap::<String, Batch>::new();
     for spooled in spool.into_parsed_records()? {
-        let (mut record, mut notes) = spooled?;
+        let (mut record, notes) = spooled?;
         record.key = store.stored_key(record.key).await?;
-        let objection = used_names.screen(&mut record, &mut notes, store).await?;
-        let key = &record.key;
+        let screened = used_names.screen(record, notes, store).await?;
+        let key = &screened.record.key;
         let batch = batches.entry(key.collection().into()).or_default();
         // A file store takes all its records at once, since each commit rewrites it.
         let full = batch.records.len() == RECORDS
@@ -66,8 +59,8 @@ pub async fn run(
         if full || adds_to_batched_record {
             merge.commit(std::mem::take(batch), report).await?;
         }
-        batch.roles.insert(key.clone(), record.role);
-        batch.records.push(Item { record, notes, objection });
+        batch.roles.insert(key.clone(), screened.record.role);
+        batch.records.push(screened);
     }
     for batch in batches.into_values() {
         merge.commit(batch, report).await?;
@@ -81,16 +74,16 @@ impl Merge<'_> {
             let stored = self.stored(&batch, report).await?;
             let mut plans = Vec::new();
             let mut write = Write::new();
-            for Item { record, objection, .. } in &batch.records {
-                let plan = record.plan(stored.get(&record.key), self.options.replace)?;
-                let mut plan = overrule(plan, *objection);
+            for screened in &batch.records {
+                let mut plan =
+                    screened.plan(stored.get(&screened.record.key), self.options.replace)?;
                 if let Plan::Create(own) | Plan::Change(own) = &mut plan {
                     write.steps.append(&mut own.steps);
                 }
                 plans.push(plan);
             }
             if self.options.dry_run || matches!(self.store.write(write).await?, Outcome::Done(_)) {
-                for (Item { record, notes, .. }, plan) in batch.records.iter().zip(&plans) {
+                for (Screened { record, notes, .. }, plan) in batch.records.iter().zip(&plans) {
                     report.record(record, plan, notes);
                     if self.options.dry_run && matches!(plan, Plan::Create(_)) {
                         self.count_addition(&record.key);

@@ -138,11 +138,13 @@ async fn import(
     schema: Arc<Schema>,
     audience: &Audience,
 ) -> Result<String> {
-    let summary = check_and_write(options, store, schema, audience).await?;
-    if !options.dry_run {
-        web_sessions::end_after(Suspension::OF_MANY, store).await?;
+    let imported = check_and_write(options, store, schema, audience).await;
+    // One that stopped early has an id in the history if it has written anything.
+    let may_have_written = imported.is_ok() || store.actor().id().is_some();
+    if may_have_written && !options.dry_run {
+        web_sessions::end_after(Suspension::OF_ANYBODY, store).await?;
     }
-    Ok(summary)
+    imported
 }
 
 async fn check_and_write(
@@ -180,11 +182,11 @@ async fn check_and_write(
         None if database.is_some() => SourceKind::Query,
         None => SourceKind::File,
     };
-    let used_names = UsedNames::read(options, kind, store).await?;
+    let mut used_names = UsedNames::read(options, kind, store).await?;
     let merged = if let (Some(panel), false) = (&panel, options.dry_run) {
-        panel::write(spool, panel, options.replace, &used_names, store, &mut report).await
+        panel::write(spool, panel, options.replace, &mut used_names, store, &mut report).await
     } else {
-        merge::run(spool, options, &used_names, store, &mut report).await
+        merge::run(spool, options, &mut used_names, store, &mut report).await
     };
     let summary = report.summarise(options.dry_run);
     let Err(error) = merged else { return Ok(summary) };

@@ -14,7 +14,7 @@ use rosterd_plugin::{Result, fields::IDENTITY};
 use rosterd_store::{Records, Store};
 
 use super::{
-    departed::{UsedNames, overrule},
+    departed::{Screened, UsedNames},
     report::Report,
     spool::Spool,
 };
@@ -23,11 +23,10 @@ use crate::{
     batches::RECORDS,
 };
 
+const DELETED: &str = "it has been deleted in the store; --replace imports it anyway";
+
 struct Item {
-    record: Record,
-    notes: Vec<String>,
-    /// Why it must not be written, if its name has been used before.
-    objection: Option<&'static str>,
+    screened: Screened,
     /// Whether an apply would find it under the same key. If not, the apply must not learn of it, or it
     /// would take the record for one that the panel has dropped.
     has_panels_spelling: bool,
@@ -54,7 +53,7 @@ pub async fn write(
     spool: Spool,
     source: &ImportedSource,
     replace: bool,
-    used_names: &UsedNames,
+    used_names: &mut UsedNames,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
@@ -71,13 +70,13 @@ impl Writer<'_> {
         &mut self,
         spool: Spool,
         source: &ImportedSource,
-        used_names: &UsedNames,
+        used_names: &mut UsedNames,
     ) -> Result<()> {
         let mut batch = Batch::new();
         let mut collection = String::new();
         let mut is_file_store = false;
         for spooled in spool.into_parsed_records()? {
-            let (mut record, mut notes) = spooled?;
+            let (mut record, notes) = spooled?;
             let stored_key = self.store.stored_key(record.key.clone()).await?;
             let has_panels_spelling = stored_key == record.key;
             record.key = stored_key;
@@ -93,8 +92,8 @@ impl Writer<'_> {
             if batch.len() == RECORDS && !is_file_store {
                 self.commit(take(&mut batch)).await?;
             }
-            let objection = used_names.screen(&mut record, &mut notes, self.store).await?;
-            batch.push(Item { record, notes, objection, has_panels_spelling });
+            let screened = used_names.screen(record, notes, self.store).await?;
+            batch.push(Item { screened, has_panels_spelling });
         }
         self.commit(batch).await
     }
@@ -104,7 +103,7 @@ impl Writer<'_> {
         if batch.is_empty() {
             return Ok(());
         }
-        let mut keys: Vec<_> = batch.iter().map(|item| item.record.key.clone()).collect();
+        let mut keys: Vec<_> = batch.iter().map(|item| item.screened.record.key.clone()).collect();
         let memory = self.memory.clone();
         if let Some(memory) = &memory {
             keys.append(&mut memory.keys(keys.iter())?);
@@ -113,7 +112,8 @@ impl Writer<'_> {
         let to_write = Arc::clone(&batch);
         let replace = self.replace;
         let edit = move |stored: &mut Records| {
-            let plans = to_write.iter().map(|item| put(item, replace, stored));
+            let plans =
+                to_write.iter().map(|item| put(&item.screened, replace, memory.as_ref(), stored));
             let plans = plans.collect::<Result<Vec<_>>>()?;
             if let Some(memory) = &memory {
                 remember(memory, &to_write, &plans, stored)?;
@@ -128,21 +128,30 @@ impl Writer<'_> {
     async fn await_commit(&mut self) -> Result<()> {
         let Some(PendingCommit { batch, plans }) = self.committing.take() else { return Ok(()) };
         for (item, plan) in batch.iter().zip(plans.await?) {
-            self.report.record(&item.record, &plan, &item.notes);
+            self.report.record(&item.screened.record, &plan, &item.screened.notes);
         }
         Ok(())
     }
 }
 
 /// Writes a record if its plan says so, and gives the plan for the report.
-fn put(item: &Item, replace: bool, stored: &mut Records) -> Result<Plan> {
-    let record = &item.record;
-    let old = stored.get(&record.key)?;
-    let plan = overrule(record.plan(old, replace)?, item.objection);
+fn put(
+    screened: &Screened,
+    replace: bool,
+    memory: Option<&ImportedMemory>,
+    stored: &mut Records,
+) -> Result<Plan> {
+    let record = &screened.record;
+    let plan = screened.plan(stored.get(&record.key)?, replace)?;
+    if let (Plan::Create(_), Some(memory), false) = (&plan, memory, replace)
+        && memory.has_from_an_apply(&record.key, stored)?
+    {
+        return Ok(Plan::Skip(DELETED));
+    }
     if let Plan::Create(_) | Plan::Change(_) = plan {
         let mut new = record.node.clone();
         // A user who is replaced is still the same person.
-        let identity = old.and_then(|old| old.get([IDENTITY]));
+        let identity = stored.get(&record.key)?.and_then(|old| old.get([IDENTITY]));
         if let (Some(identity), Some(fields)) = (identity, new.children_mut()) {
             fields.insert(IDENTITY.into(), identity.clone());
         }
@@ -160,7 +169,7 @@ fn remember(
 ) -> Result<()> {
     let mut given = Vec::new();
     for (item, plan) in batch.iter().zip(plans) {
-        let Record { key, node, role, .. } = &item.record;
+        let Record { key, node, role, .. } = &item.screened.record;
         let is_news = match plan {
             Plan::Create(_) | Plan::Change(_) => true,
             Plan::Unchanged => !memory.has(key, stored)?,

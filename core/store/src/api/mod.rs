@@ -15,7 +15,7 @@ mod mounts;
 mod query;
 pub mod raw_mount;
 pub mod read;
-mod references;
+pub mod references;
 mod spelling;
 pub mod status;
 pub mod undo;

@@ -85,7 +85,7 @@ impl Effects {
         if !self.is_used_name(slots, key) {
             return None;
         }
-        // If an undo left the mark, an import may no longer bring that user back.
+        // A mark that an undo left becomes an ordinary one, so that no import brings that user back.
         self.marks.extend(identity::mark_of_user(key));
         if identity::stored(record).is_some() {
             return None;

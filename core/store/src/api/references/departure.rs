@@ -162,7 +162,8 @@ impl Search {
             let mut write = edit.write.if_node(path.clone(), list.clone());
             if let Departure::Renamed { from, to } = &self.departure {
                 for (name, item) in named {
-                    write = write.set(item_path(&path, name)?, renamed(item, from, to));
+                    let item = item.text().unwrap_or_default();
+                    write = write.set(item_path(&path, name)?, renamed_reference(item, from, to));
                 }
                 edit.write = write;
                 continue;
@@ -238,12 +239,12 @@ fn item_path(list: &Path, name: Option<&str>) -> Result<Path> {
     name.map_or_else(|| Ok(list.clone()), |name| list.child(name))
 }
 
-/// The new name, with the tag that `item` has added to the old address.
-fn renamed(item: &Node, from: &Key, to: &Key) -> String {
+/// What a list's item becomes when the record that it names is renamed. It keeps a tag that it has added
+/// to the old address.
+pub fn renamed_reference(item: &str, from: &Key, to: &Key) -> String {
     let delimiter = default_delimiter();
     let has_added_tag = from.collection() == USERS && untagged(from.name(), &delimiter).is_none();
-    let local_part =
-        item.text().and_then(|text| text.rsplit_once('@')).map(|(local_part, _)| local_part);
+    let local_part = item.rsplit_once('@').map(|(local_part, _)| local_part);
     let tag =
         local_part.and_then(|local_part| local_part.split_once(&delimiter)).map(|(_, tag)| tag);
     match (tag, domain_of(to.name())) {

@@ -9,6 +9,7 @@ mod heirs;
 mod update;
 
 use departure::Departure;
+pub use departure::renamed_reference;
 use futures_util::future::{BoxFuture, FutureExt};
 use rosterd_plugin::{Error, Key, Node, Outcome, Path, Result, Step, Write};
 use rosterd_stage::{Limits, Stage};
