@@ -38,6 +38,7 @@ impl<D: Dialect> Pool<D> {
     ) -> Result<T> {
         let began = Instant::now();
         let mut reconnects = 0;
+        let mut last_conflict = None;
         loop {
             let (result, was_connected) = match self.take(dialect, connector, deadline) {
                 Ok(connection) => (self.run_on(connection, &mut work), true),
@@ -51,10 +52,17 @@ impl<D: Dialect> Pool<D> {
             // only briefly.
             let pause = Duration::from_micros(fastrand::u64(50..300)) + began.elapsed() / 200;
             if Instant::now() + pause + TIME_FOR_A_TRY >= deadline {
-                return Err(failure.error);
+                // If the last try only ran out of time, the conflicts before it are the real cause.
+                return Err(match last_conflict {
+                    Some(conflict) if failure.class == Class::Other => failure.error.at(conflict),
+                    _ => failure.error,
+                });
             }
             match failure.class {
-                Class::Conflict => std::thread::sleep(pause),
+                Class::Conflict => {
+                    last_conflict = Some(failure.error);
+                    std::thread::sleep(pause);
+                }
                 // The server may have closed the connection, and then the other idle ones too.
                 Class::Aborted | Class::Other if was_connected && reconnects < MAX_RECONNECTS => {
                     reconnects += 1;
