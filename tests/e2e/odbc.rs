@@ -172,6 +172,11 @@ fn no_password_is_shown(site: &Site, _: &mut Database) {
 fn a_commit_of_many_records_is_whole(site: &Site, _: &mut Database) {
     let server = serve(site, "a");
     let pairs: Vec<_> = (0..15_000).map(|n| (format!("/users/u{n}/n"), 1)).collect();
-    redis::cmd("MSET").arg(pairs).exec(&mut server.client().0).unwrap();
-    assert_eq!(run(site, &["sum", "/users/*/n"]).ok(), "15000");
+    // On a busy machine so large a write can miss its deadline. Even then it is whole or absent.
+    wait_until("the write is taken", || {
+        let taken = redis::cmd("MSET").arg(&pairs).exec(&mut server.client().0).is_ok();
+        let sum = run(site, &["sum", "/users/*/n"]).ok();
+        assert!(sum == "15000" || (sum == "0" && !taken), "{sum}");
+        taken
+    });
 }

@@ -131,8 +131,9 @@ fn guessing_is_throttled_but_locks_out_no_familiar_address() {
 fn in_an_outage_logins_are_unavailable_unless_the_mount_allows_them() {
     let site = Site::default();
     user(&site, "amy", "");
-    let (strict, lenient) =
-        (Doors::open(&site, "a", ""), Doors::open(&site, "b", "offline_logins: 10m"));
+    // A `last_login` that one server writes would take amy out of the other's cache.
+    let strict = Doors::open(&site, "a", "last_login: false");
+    let lenient = Doors::open(&site, "b", "last_login: false, offline_logins: 10m");
     assert_eq!(
         [strict.login("amy", "old"), lenient.login("amy", "old"), lenient.login("bob", "old")],
         [Yes, Yes, No]

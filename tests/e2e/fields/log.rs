@@ -52,6 +52,7 @@ fn the_records_of_a_hand_edit_are_logged_but_no_own_write_mark_or_value() {
 fn a_large_edit_is_logged_in_a_few_lines() {
     let site = site_with_file("yaml", "users:\n  amy:\n");
     let server = site.serve("a");
+    server.await_value("/users/amy", "");
     let users: String =
         (0..500).map(|number| format!("  u{number}: {{expires: soon}}\n")).collect();
     save(&site, &format!("users:\n  amy:\n{users}"));

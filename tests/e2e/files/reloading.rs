@@ -71,6 +71,7 @@ fn a_swapped_folder_symlink_reloads_though_size_and_time_are_the_same() {
 fn a_slow_writer_never_makes_a_user_absent() {
     each_format(|format, site| {
         let (server, text) = (site.serve("a"), format.with_bob("3"));
+        server.await_value("/users/bob/pin", "2");
         let (first, rest) = text.split_at(text.find(&format.line("bob", "3")).unwrap());
         let mut writer = File::create(site.path("users")).unwrap();
         for half in [first, rest] {
@@ -87,6 +88,7 @@ fn a_slow_writer_never_makes_a_user_absent() {
 fn a_broken_or_missing_file_changes_nothing_and_is_logged_once() {
     each_format(|format, site| {
         let (server, broken) = (site.serve("a"), format.text(&[("ann", "1"), ("\"bob'", "]")]));
+        server.await_value("/users/bob/pin", "2");
         fs::rename(site.write("new", &broken), site.path("users")).unwrap();
         server.await_log("users:3:");
         assert_holds_on(&server, "users:3:");

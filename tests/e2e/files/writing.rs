@@ -9,7 +9,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use rosterd_tests::{Server, Site, binary, run, wait_until};
+use rosterd_tests::{Server, Site, binary, run, wait_for, wait_until};
 
 use super::each_format;
 
@@ -36,7 +36,12 @@ fn hand_edits_that_race_with_writes_from_two_servers_all_survive() {
                 scope.spawn(move || {
                     for n in 0..40 {
                         let path = format!("/users/{user}/n/f{n}");
-                        assert_eq!(client.ask(&["SET", &path, "1"]), "OK");
+                        // On a busy machine, an edit can keep the file open for longer than a write waits.
+                        let reply = wait_for("the file is closed", || {
+                            let reply = client.ask(&["SET", &path, "1"]);
+                            if reply.contains("open for writing") { None } else { Some(reply) }
+                        });
+                        assert_eq!(reply, "OK");
                         written.fetch_add(1, Relaxed);
                     }
                 })

@@ -179,6 +179,8 @@ fn a_password_is_changed_with_the_old_one_or_by_an_admin() {
 #[ignore = "needs OpenLDAP's tools"]
 fn nothing_else_can_be_written() {
     let site = site();
+    // His own bind would upgrade a weak hash.
+    site.run_with(&["user", "passwd", "bob", "--password-stdin"], PASSWORD).ok();
     let directory = Directory::serve(&site);
     let before = site.ok(&["get", "/users/bob/password"]);
     site.write(

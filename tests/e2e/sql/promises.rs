@@ -122,7 +122,10 @@ fn an_outage_is_unavailable_and_the_first_request_after_it_succeeds(
             "SELECT CONCAT('KILL ', id, ';') FROM information_schema.processlist WHERE user = 'roster'"
         }
     };
+    // A running server would close its other connections as soon as it has met a dead one.
+    server.signal(Signal::STOP);
     database.sql(&database.sql(close_idle));
+    server.signal(Signal::CONT);
     assert_eq!(
         [server.ask(&["SET", "/users/amy/n", "2"]), server.ask(&["GET", "/users/bob"])],
         ["OK", "nil"]

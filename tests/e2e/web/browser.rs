@@ -75,7 +75,9 @@ fn every_page_is_accessible_and_fits_a_phone_and_the_search_works_while_typing()
 
     browser.open(&format!("{base}/users"));
     browser.type_into("Search the users", "am");
-    assert_has(&browser.await_text("#results", |text| !text.contains("bob@")), &[AMY]);
+    // The results for "a" may come first, and have the admin too.
+    let is_for_am = |text: &str| !text.contains("bob@") && !text.contains("admin@");
+    assert_has(&browser.await_text("#results", is_for_am), &[AMY]);
     browser.toggle("Select all");
     browser.click("Disable");
     assert_eq!(hosting.get("/users/amy@example.org/disabled"), "true");
