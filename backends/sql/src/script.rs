@@ -15,10 +15,13 @@ pub fn literal<D: Dialect>(text: &str) -> String {
 }
 
 fn is_plain(text: &str) -> bool {
-    let is_plain_byte =
-        |byte: &u8| matches!(byte, b'\t' | b'\n' | b' '..=b'~') && !matches!(byte, b'\'' | b'\\');
-    // A count has no early end, so the processor can look at many bytes at once.
-    text.bytes().filter(is_plain_byte).count() == text.len()
+    // `&` and `|` have no early end, so the processor can look at many bytes at once.
+    let mut all_are_plain = true;
+    for byte in text.bytes() {
+        let is_printable = (b' '..=b'~').contains(&byte) | (byte == b'\t') | (byte == b'\n');
+        all_are_plain &= is_printable & (byte != b'\'') & (byte != b'\\');
+    }
+    all_are_plain
 }
 
 /// The statements in some SQL. No quoted text has a quote in it, so each quote opens or closes one.

@@ -38,7 +38,8 @@ fn the_debian_package_has_hardened_units_and_a_manual() {
     run(
         site.program(root().join("packaging/build-deb.sh"), &[])
             .arg(site.path(""))
-            .env("ROSTERD_BIN", binary()),
+            .env("ROSTERD_BIN", binary())
+            .env("DPKG_DEB_COMPRESSOR_LEVEL", "1"),
         b"",
     )
     .ok();
