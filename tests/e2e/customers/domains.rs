@@ -128,6 +128,20 @@ fn deleting_a_domain_leaves_nothing_that_names_it() {
 }
 
 #[test]
+fn the_users_of_a_deleted_domain_lose_their_rights_on_folders() {
+    for store in STORES {
+        let site = Site::on(store);
+        ok(&site, "domain add example.org");
+        for user in ["amy@example.org", "bob@example.org", "zoe@example.net"] {
+            add_user(&site, user);
+            ok(&site, &format!("set /files/~1shared/rights/users/{user}/- list"));
+        }
+        ok(&site, "domain del example.org --yes");
+        assert_eq!(ok(&site, "ls /files/~1shared/rights/users"), "zoe@example.net");
+    }
+}
+
+#[test]
 fn one_undo_brings_a_deleted_domain_back() {
     let site = two_customers("sqlite:roster.db");
     for user in ["amy@gone.example", "bob@gone.example"] {

@@ -220,7 +220,7 @@ impl Index {
 
     fn terms_of_map(self, map: &Node) -> BTreeSet<String> {
         if matches!(self, Self::FoldersNamingUser | Self::FoldersNamingGroup) {
-            return map.children().keys().map(|name| self.term(name)).collect();
+            return map.children().keys().flat_map(|name| self.terms_of_item(name)).collect();
         }
         let paths = map.children().values().filter_map(Node::text);
         let names = paths.flat_map(|path| path.split('/')).filter(|name| !name.is_empty());

@@ -132,7 +132,9 @@ impl Search {
         let mut uncertain = Vec::new();
         for index in self.indexes().filter(|index| index.collection() == key.collection()) {
             let items = list_of(index, record).map(items).unwrap_or_default();
-            let texts = items.into_iter().filter_map(|(_, item)| item.text());
+            let in_list = items.into_iter().filter_map(|(_, item)| item.text());
+            let in_map = map_of(index, record).into_iter().flat_map(|map| map.children().keys());
+            let texts = in_list.chain(in_map.map(|name| name.as_str()));
             uncertain.extend(
                 texts.filter(|text| self.is_named_by(index, text) && !self.is_own_name(text)),
             );
@@ -146,7 +148,7 @@ impl Search {
         let mut edit = Edit::default();
         for index in self.indexes().filter(|index| index.collection() == key.collection()) {
             if index.map().is_some() {
-                self.edit_map(index, key, record, &mut edit)?;
+                self.edit_map(index, key, record, spared, &mut edit)?;
                 continue;
             }
             let Some(list) = list_of(index, record) else { continue };
@@ -190,15 +192,20 @@ impl Search {
     }
 
     /// Removes or renames the departed record's entry in a map by name, such as `rights/users`.
-    fn edit_map(&self, index: Index, key: &Key, record: &Node, edit: &mut Edit) -> Result<()> {
+    fn edit_map(
+        &self,
+        index: Index,
+        key: &Key,
+        record: &Node,
+        spared: &[&str],
+        edit: &mut Edit,
+    ) -> Result<()> {
         let (Some(field), Some(map_name)) = (index.field(), index.map()) else { return Ok(()) };
-        let Some(map) = record.get([field, map_name]) else { return Ok(()) };
-        let terms = self.terms(index);
-        let is_departed = |name: &str| terms.contains(&index.term(name));
-        let Some((old_name, entry)) = map.children().iter().find(|(name, _)| is_departed(name))
-        else {
-            return Ok(());
-        };
+        let Some(map) = map_of(index, record) else { return Ok(()) };
+        let is_departed = |name: &str| self.is_named_by(index, name) && !spared.contains(&name);
+        let departed: Vec<_> =
+            map.children().iter().filter(|(name, _)| is_departed(name)).collect();
+        let Some(&(_, entry)) = departed.first() else { return Ok(()) };
         let new_name = match &self.departure {
             Departure::Renamed { to, .. } => Some(to.name()),
             _ => None,
@@ -214,7 +221,7 @@ impl Search {
         }
         match new_name {
             Some(new_name) => write = write.replace(path.child(new_name)?, entry.clone()),
-            None => edit.removed.push(old_name.to_string()),
+            None => edit.removed.extend(departed.iter().map(|(name, _)| name.to_string())),
         }
         edit.write = write;
         Ok(())
@@ -226,6 +233,10 @@ type Item<'a> = (Option<&'a str>, &'a Node);
 
 fn list_of(index: Index, record: &Node) -> Option<&Node> {
     if index.map().is_some() { None } else { record.get([index.field()?]) }
+}
+
+fn map_of(index: Index, record: &Node) -> Option<&Node> {
+    record.get([index.field()?, index.map()?])
 }
 
 fn items(list: &Node) -> Vec<Item<'_>> {

@@ -372,8 +372,8 @@ impl Store {
         self.update_references(&self.search_for(Departure::Renamed { from, to }).await?).await
     }
 
-    /// Takes each address in a domain that is neither a user nor an alias out of the aliases and the
-    /// lists of senders. Follow it with [`Store::await_revocation`].
+    /// Takes each address in a domain that is neither a user nor an alias out of the aliases, the lists
+    /// of senders and the rights on folders. Follow it with [`Store::await_revocation`].
     pub async fn remove_references_to_addresses(&self, domain: &Key) -> Result<()> {
         self.update_references(&Search::new(Departure::AddressesDeleted(domain.clone()))).await
     }
