@@ -12,13 +12,13 @@ const MAX_USERS: usize = 100;
 #[derive(Default)]
 pub struct Suspension {
     users: Vec<Key>,
-    /// Whether all sessions are searched. A group or a domain can have far more users than there are sessions.
-    is_of_anybody: bool,
+    /// This is set for a group or a domain, which can have far more users than there are sessions.
+    searches_all_sessions: bool,
 }
 
 impl Suspension {
     /// That of a group or a domain, or of a change that may have disabled anybody, such as an import.
-    pub const OF_ANYBODY: Self = Self { users: Vec::new(), is_of_anybody: true };
+    pub const OF_ANYBODY: Self = Self { users: Vec::new(), searches_all_sessions: true };
 
     /// What these writes disable, if they are committed.
     pub fn by<'a>(writes: impl IntoIterator<Item = &'a Write>) -> Self {
@@ -29,7 +29,7 @@ impl Suspension {
             {
                 match key.collection() {
                     USERS => suspension.users.push(key),
-                    "groups" | DOMAINS => suspension.is_of_anybody = true,
+                    "groups" | DOMAINS => suspension.searches_all_sessions = true,
                     _ => {}
                 }
             }
@@ -39,7 +39,7 @@ impl Suspension {
 
     /// Whether nobody is disabled.
     pub fn is_empty(&self) -> bool {
-        self.users.is_empty() && !self.is_of_anybody
+        self.users.is_empty() && !self.searches_all_sessions
     }
 }
 
@@ -57,7 +57,7 @@ impl Accounts {
     /// Deletes the sessions that a suspension refuses, now that the store has it.
     pub async fn end_sessions_after(&self, suspension: Suspension) {
         let delete = async {
-            if suspension.is_of_anybody || suspension.users.len() > MAX_USERS {
+            if suspension.searches_all_sessions || suspension.users.len() > MAX_USERS {
                 return self.delete_refused_sessions(None).await;
             }
             // One user who cannot be read must not spare the sessions of the others.

@@ -1,10 +1,15 @@
 //! Whose mail and files the users have.
 
+use std::collections::{BTreeSet, HashMap};
+
 use rosterd_plugin::{
     Key, Node, Result,
     fields::{IDENTITY, Index},
 };
 use rosterd_store::{Store, parse_record};
+
+/// For more users than this, one pass over the store is quicker than lookups for each.
+pub const FEW_USERS: usize = 100;
 
 /// The identity that stands in a user's record. It is their own name if they were renamed back to that.
 pub fn stored_identity<'a>(key: &Key, record: &'a Node) -> Option<&'a str> {
@@ -35,6 +40,32 @@ pub fn identity_in_json(key: &Key, json: &str) -> Option<String> {
 pub async fn user_with_identity(identity: &str, store: &Store) -> Result<Option<Key>> {
     let users = store.lookup_first(Index::UsersWithIdentity, identity, 1).await?.records;
     Ok(users.into_iter().next().map(|(key, _)| key))
+}
+
+/// [`user_with_identity`] for each of `identities`, which are terms of that index.
+pub async fn users_with_identities(
+    identities: BTreeSet<String>,
+    store: &Store,
+) -> Result<HashMap<String, Key>> {
+    let mut found = HashMap::new();
+    if identities.len() <= FEW_USERS {
+        for identity in identities {
+            if let Some(user) = user_with_identity(&identity, store).await? {
+                found.insert(identity, user);
+            }
+        }
+        return Ok(found);
+    }
+    let note = |user: &Key, identity: Option<&str>| {
+        if let Some(identity) = identity.map(|identity| Index::UsersWithIdentity.term(identity))
+            && identities.contains(&identity)
+        {
+            found.entry(identity).or_insert_with(|| user.clone());
+        }
+        Ok(())
+    };
+    each_user(store, note).await?;
+    Ok(found)
 }
 
 /// Visits every user, with their identity unless that is their name.

@@ -18,6 +18,11 @@ pub struct Reference {
 }
 
 impl Reference {
+    /// Whether it is a target of an alias. Any other reference grants something.
+    pub fn is_target(&self) -> bool {
+        Some(self.field) == Index::AliasesToAddress.field()
+    }
+
     /// The form in which two references are equal if they mean the same.
     pub fn normalized(&self) -> Self {
         Self { field: self.field, name: normalized(&self.name) }
@@ -82,7 +87,10 @@ pub fn replaced(
         let mut seen = HashSet::new();
         let mut names: Vec<_> = new.into_iter().flatten().collect();
         names.retain(|name| seen.insert(normalized(name)));
-        if !names.is_empty() {
+        if let ([name], Some(_)) = (&names[..], fields.get(field).and_then(Node::value)) {
+            // A single value stays one, as it does in the store.
+            fields.insert(field.into(), name.as_str().into());
+        } else if !names.is_empty() {
             fields.insert(field.into(), Node::list(names.into_iter().map(Node::from)));
         } else if index == Index::AliasesToAddress {
             return None;
@@ -138,7 +146,7 @@ impl AliasDomains {
         }
     }
 
-    /// The names of the users whom a name may mean, [`normalized`]: as it stands, without its tag, and
+    /// The names that may answer for a name, in their order and [`normalized`]: as it stands, without its tag, and
     /// each of those in the domain that its own is an alias of.
     pub fn users_behind(&self, name: &str) -> Vec<String> {
         let whole = normalized(name);

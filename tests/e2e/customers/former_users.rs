@@ -1,5 +1,7 @@
 //! A source that still names a user who has been deleted or renamed in the store.
 
+use std::collections::BTreeSet;
+
 use super::*;
 
 const BOTH: &str = "users: {amy@x.org: {fullname: Amy}, bob@x.org: {fullname: Bob}}";
@@ -73,6 +75,14 @@ fn a_list_does_not_reach_the_new_user_through_an_alias_domain() {
     site.write("virtual", "other@x.org amy@x.com, bob@x.com\n");
     ok(&site, "import --format postfix-virtual virtual");
     assert_eq!(ok(&site, "get /aliases/other@x.org/to --json"), r#"["amy@x.com"]"#);
+
+    // A user of the alias domain itself answers for that address.
+    add_user(&site, "bob@x.com");
+    apply(&site, BOTH, &with_domains("bob@x.com"));
+    assert_eq!(ok(&site, "get /aliases/list@x.org/to --json"), r#"["bob@x.com"]"#);
+    site.write("virtual", "third@x.org bob@x.com\n");
+    ok(&site, "import --format postfix-virtual virtual");
+    assert_eq!(ok(&site, "get /aliases/third@x.org/to --json"), r#"["bob@x.com"]"#);
 }
 
 #[test]
@@ -139,6 +149,100 @@ fn what_a_source_drops_of_a_renamed_user_is_reported() {
     let kept = "kept /users/rob@x.org: the source drops bob@x.org, who was renamed in the store";
     assert_has(&apply(&site, ONLY_AMY, ""), &[kept]);
     assert_eq!(apply(&site, ONLY_AMY, ""), "");
+}
+
+#[test]
+fn a_rename_in_the_store_and_then_in_the_source_keeps_the_account() {
+    let site = Site::default();
+    apply(&site, BOTH, &list("bob@x.org"));
+    add_user(&site, "bob@x.org");
+    ok(&site, "user rename bob@x.org rob@x.org");
+    let before = ok(&site, "export");
+    assert_has(&ok(&site, "apply source.yaml --reset"), &["renamed to rob@x.org in the store"]);
+    assert_eq!(apply(&site, &BOTH.replace("bob@", "rob@"), &list("rob@x.org")), "");
+    assert_eq!(ok(&site, "export"), before);
+}
+
+#[test]
+fn a_renamed_user_whom_the_source_drops_everywhere_loses_their_lists_and_rights() {
+    let site = Site::default();
+    let everywhere = |users: &str, rights: &str| {
+        format!("{}\nfiles: {{/shared: {{rights: {{users: {{{rights}}}}}}}}}", list(users))
+    };
+    apply(&site, BOTH, &everywhere("amy@x.org, bob@x.org", "amy@x.org: [list], bob@x.org: [list]"));
+    ok(&site, "user rename bob@x.org rob@x.org");
+    apply(&site, ONLY_AMY, &everywhere("amy@x.org", "amy@x.org: [list]"));
+    assert_eq!(targets(&site), "amy@x.org");
+    assert_eq!(ok(&site, "ls /files/~1shared/rights/users"), "amy@x.org");
+}
+
+#[test]
+fn a_user_whom_the_source_drops_loses_the_rights_that_it_still_gives() {
+    let site = Site::default();
+    let rights = "files: {/shared: {rights: {users: {amy@x.org: [list], bob@x.org: [list]}}}}";
+    let rest = format!("domains: {{x.org: }}\n{rights}\n{}", list("bob@x.org"));
+    apply(&site, BOTH, &rest);
+    assert_has(&try_apply(&site, ONLY_AMY, &rest).err, &["/aliases/list@x.org still leads there"]);
+    add_user(&site, "bob@x.org");
+    assert_has(&apply(&site, ONLY_AMY, &rest), &["bob@x.org is left out"]);
+    assert_eq!(ok(&site, "ls /files/~1shared/rights/users"), "amy@x.org");
+}
+
+#[test]
+fn the_address_of_a_deleted_user_can_become_an_ordinary_alias() {
+    let site = Site::default();
+    apply(&site, BOTH, &list("amy@x.org, bob@x.org"));
+    ok(&site, "user del bob@x.org");
+    let with_alias = "aliases: {list@x.org: {to: [bob@x.org]}, bob@x.org: {to: [amy@x.org]}}";
+    apply(&site, ONLY_AMY, with_alias);
+    assert_eq!(ok(&site, "alias list"), "bob@x.org\tamy@x.org\nlist@x.org\tbob@x.org");
+    ok(&site, "alias add bob@x.org zoe@else.example");
+    apply(&site, ONLY_AMY, &list("amy@x.org"));
+    assert_eq!(targets(&site), "amy@x.org");
+}
+
+#[test]
+fn reset_gives_the_lists_of_a_source_without_users_to_the_new_user_of_a_name() {
+    let site = Site::default();
+    add_user(&site, "bob@x.org");
+    apply(&site, "", &list("bob@x.org"));
+    give_bobs_name_to_somebody_else(&site);
+    assert_has(&ok(&site, "apply source.yaml"), &["--reset adds the name's new user"]);
+    assert_eq!(targets(&site), "");
+    ok(&site, "apply source.yaml --reset");
+    assert_eq!(targets(&site), "bob@x.org");
+}
+
+#[test]
+fn a_source_that_has_moved_still_reaches_the_second_user_whom_it_gave_a_name() {
+    let site = Site::default();
+    for users in [BOTH, ONLY_AMY, BOTH] {
+        apply(&site, users, "");
+    }
+    site.write("moved.yaml", BOTH.replace("fullname: Bob", "disabled: true"));
+    ok(&site, "apply moved.yaml");
+    assert_eq!(ok(&site, "get /users/bob@x.org/disabled"), "true");
+}
+
+#[test]
+fn a_dropped_domain_stays_until_it_has_no_users() {
+    let site = Site::default();
+    let users = "users: {amy@y.org: {fullname: Amy}}";
+    let both = "domains: {x.org: , y.org: }";
+    apply(&site, users, both);
+    add_user(&site, "own@x.org");
+    site.write("source.yaml", "domains: {z.org: }");
+    let dry_run = ok(&site, "apply source.yaml --dry-run");
+    assert_has(
+        &dry_run,
+        &["kept /domains/x.org: the source has dropped it, but it still has users"],
+    );
+    let applied = ok(&site, "apply source.yaml");
+    assert_eq!(BTreeSet::from_iter(applied.lines()), BTreeSet::from_iter(dry_run.lines()));
+    assert_eq!(ok(&site, "ls /domains"), "x.org\nz.org");
+    ok(&site, "user del own@x.org");
+    ok(&site, "apply source.yaml");
+    assert_eq!(ok(&site, "ls /domains"), "z.org");
 }
 
 #[test]

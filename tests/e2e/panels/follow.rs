@@ -129,8 +129,8 @@ fn a_user_whom_the_import_skipped_as_renamed_is_not_added_by_the_first_apply() {
     panel.site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
     panel.site.ok(&["user", "rename", "u0@example.org", "new@example.org"]);
     assert_has(&panel.import("postfixadmin", &[]), &["1 skipped"]);
-    for _ in 0..2 {
-        assert_has(&panel.apply(&[]).ok(), &["kept /users/u0@example.org: it was deleted"]);
+    for reason in ["it was deleted or renamed", "it was renamed to new@example.org"] {
+        assert_has(&panel.apply(&[]).ok(), &[&format!("kept /users/u0@example.org: {reason}")]);
         assert!(panel.records()["/users/u0@example.org"].is_null());
     }
 }
@@ -158,8 +158,6 @@ fn whoever_gets_a_name_in_the_store_gets_nothing_of_the_panels_user() {
         assert_eq!(site.ok(&["alias", "list"]), expected);
     }
 
-    // The reset has added a new user under the old name.
-    site.ok(&["user", "del", "u1@example.org"]);
     let said = panel.import("postfixadmin", &[&base[..], &["--replace"]].concat());
     assert_has(&said, &["more than one user", "has been renamed"]);
     let records = panel.records();
@@ -249,7 +247,7 @@ fn the_same_password_tells_a_panel_that_the_new_user_of_a_name_is_its_own() {
     site.ok(&["set", "/users/u0@example.org/password", "{PLAIN}own"]);
     let kept = "kept /users/u0@example.org: the source means an earlier user of this name, and \
                 this is somebody else; if they are one person, give the source their identity \
-                or their password hash";
+                or their password hash, and apply it once with --reset";
     for options in [&["--dry-run", "--reset"][..], &["--reset"]] {
         assert_eq!(panel.apply(options).ok(), kept);
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, mem::take, pin::Pin};
 
 use rosterd_accounts::names;
-use rosterd_plugin::{Error, Key, Node, Result, Write};
+use rosterd_plugin::{Error, Key, Node, Result, Write, fields::Index};
 use rosterd_store::{Records, Store, parse_record};
 
 use super::{
@@ -16,6 +16,8 @@ use super::{
     sorter::Sorted,
     steps::{Action, Stage, Step},
 };
+
+const DOMAINS: &str = "domains";
 
 /// Why a plan was not carried out to its end.
 pub enum Interrupted {
@@ -73,8 +75,11 @@ pub async fn run(
 
 impl Executor<'_, '_> {
     async fn run_steps(&mut self, steps: &Sorted) -> Result<(), Interrupted> {
-        // An apply that was killed may have left some, and this one may give those names to others.
-        self.remove_references().await?;
+        // A killed apply may have left references to users whose names this one gives to others. If they
+        // cannot be removed, the suspensions in this apply must still be made.
+        if let Err(error) = self.remove_references().await {
+            log::warn!("other records still name users whom an earlier apply deleted: {error}");
+        }
         let mut lines = steps.lines()?;
         let mut last_stage = Stage::Removals;
         while let Some(line) = lines.next_line()? {
@@ -85,7 +90,9 @@ impl Executor<'_, '_> {
             last_stage = stage;
             match action {
                 Action::Print(lines) => self.report.print(&lines),
-                Action::Write(_) if stage == Stage::GroupRemovals => self.remove_group(key).await?,
+                Action::Write(_) if stage == Stage::GroupRemovals => {
+                    self.remove_group_or_domain(key).await?
+                }
                 Action::Write(given) => self.push(key, given, line.len()).await?,
             }
         }
@@ -186,45 +193,52 @@ impl Executor<'_, '_> {
         self.await_commit().await
     }
 
-    /// Removes a group, unless members who stay would lose its rules.
-    async fn remove_group(&mut self, key: Key) -> Result<(), Interrupted> {
+    /// Removes a group or a domain, unless users who stay need it.
+    async fn remove_group_or_domain(&mut self, key: Key) -> Result<(), Interrupted> {
         let json = self.store.raw_get(vec![key.clone()]).await?.records.pop().flatten();
-        let group = json.map(|json| parse_record(&key, &json)).transpose()?.unwrap_or_default();
-        if self.is_needed(&key, &group).await? {
-            let reason = "the source has dropped it, but it has members who would lose its rules";
-            self.report.print(&[format!("kept {key}: {reason}")]);
+        let record = json.map(|json| parse_record(&key, &json)).transpose()?.unwrap_or_default();
+        if self.is_needed(&key, &record).await? {
+            let reason = match key.collection() {
+                DOMAINS => "it still has users; `rosterd domain del` deletes them too",
+                _ => "it has members who would lose its rules",
+            };
+            self.report.print(&[format!("kept {key}: the source has dropped it, but {reason}")]);
             self.report.counts.kept += 1;
             self.unfinished.insert(key.collection().into());
         } else if self.is_dry_run {
             let dropped = Entry { value: Node::EMPTY, is_implied: false };
             let versions = Versions {
                 key: &key,
-                stored: Some(&group),
+                stored: Some(&record),
                 remembered: Some(&dropped),
                 remembered_identity: None,
                 given: None,
             };
             let decision = self.plan.rules.decide(versions);
             self.report.print(&self.plan.rules.describe(versions, &decision));
-            self.report.counts.add(Some(&group), &decision);
+            self.report.counts.add(Some(&record), &decision);
         } else {
             self.push(key, None, 0).await?;
         }
         Ok(())
     }
 
-    async fn is_needed(&self, key: &Key, group: &Node) -> Result<bool> {
-        match self.store.refuse_removal(key, group, &Write::new()).await {
-            Ok(()) => return Ok(false),
-            Err(error) if !error.kind().is_refusal() => return Err(error),
-            Err(_) => {}
+    async fn is_needed(&self, key: &Key, record: &Node) -> Result<bool> {
+        let index = Index::of_heirs(key.collection());
+        let Some(index) = index.filter(|index| self.store.is_mounted(index.collection())) else {
+            return Ok(false);
+        };
+        // A group's members lose nothing unless it has rules, but a domain's users lose their mail.
+        if key.collection() != DOMAINS {
+            match self.store.refuse_removal(key, record, &Write::new()).await {
+                Ok(()) => return Ok(false),
+                Err(error) if !error.kind().is_refusal() => return Err(error),
+                Err(_) => {}
+            }
         }
         // In a dry run, the members who would leave are still there.
-        let index = self.store.schema().index_of_members(key.collection());
-        let (Some(index), Some(&change)) = (index, self.plan.member_changes.get(key)) else {
-            return Ok(true);
-        };
-        let mut members = change;
+        let counted_as = Key::new(key.collection(), &index.term(key.name()))?;
+        let mut members = self.plan.member_changes.get(&counted_as).copied().unwrap_or(0);
         let mut after = String::new();
         loop {
             let page = self.store.lookup(index, key.name(), &after).await?;

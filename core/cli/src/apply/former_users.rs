@@ -8,145 +8,62 @@
 //! store, the change to merge is from `[amy]` to `[amy, zoe]`. If he has been renamed to rob, it is from
 //! `[amy, rob]` to `[amy, rob, zoe]`. The store still remembers the list as the source gave it.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    mem::take,
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
-use rosterd_plugin::{Key, Node, Result, json};
-use rosterd_store::{DepartedUsers, Store, parse_record, renamed_reference};
+use rosterd_plugin::{Key, Node};
+use rosterd_store::{DepartedUsers, renamed_reference};
 
 use super::{
-    content::{Content, Given},
-    memory::{Entry, Memory, identity_in},
-    rules::{Rules, Versions, remembered_in},
-    target::Target,
+    memory::Entry,
+    rules::Versions,
+    used_names::{Fate, Holders, UsedNames},
 };
-use crate::{
-    owners::user_with_identity,
-    user_references::{self, AliasDomains, Reference, normalized},
-};
+use crate::user_references::{self, Reference, normalized};
 
-const USERS_AT_ONCE: usize = 512;
-
-/// What has become of one of the source's users.
-enum Fate {
-    /// They have their name in the store, or get it by this apply.
-    Present,
-    Deleted,
-    RenamedTo(Key),
-}
-
-/// Every name in it is [`normalized`].
 #[derive(Default)]
 pub struct FormerUsers {
-    departed: Arc<DepartedUsers>,
-    alias_domains: AliasDomains,
-    /// The source's users whose names somebody has left in the store.
-    fates: HashMap<String, Fate>,
-    /// For the other such names in the source, the first user of that name, if they have been renamed.
-    first_owners: HashMap<String, Key>,
+    pub departed: Arc<DepartedUsers>,
+    pub names: UsedNames,
+    /// Whether a name that is no user of the source always means the user who has it now.
+    pub resets: bool,
 }
 
 /// The versions of a source's record, in the store's terms. An alias that has lost all its targets is none.
 pub struct Translated {
     pub remembered: Option<Entry>,
     pub given: Option<Entry>,
+    /// What has become of each name that was changed in the given version.
+    pub notes: Vec<String>,
+}
+
+/// What stands in the store's terms for one name in a list.
+enum Translation {
+    Same,
+    Renamed(String),
+    LeftOut,
+    /// It is left out, but the source may be meant to follow the name to its new user.
+    LeftOutUntilReset,
+}
+
+/// The normalized references in each version of a record.
+struct References {
+    stored: HashSet<Reference>,
+    remembered: HashSet<Reference>,
+    given: HashSet<Reference>,
 }
 
 impl FormerUsers {
-    /// `users` is the memory of the source's users.
-    pub async fn find(
-        content: &Content,
-        users: &Memory,
-        rules: &Rules,
-        target: &Target<'_>,
-    ) -> Result<Self> {
-        let mut found = Self { departed: Arc::clone(&rules.departed), ..Self::default() };
-        if found.departed.is_empty() {
-            return Ok(found);
-        }
-        let store = target.store;
-        if !target.is_missing("domains") {
-            found.alias_domains = AliasDomains::read(store).await?;
-        }
-        let mut with_used_names = Vec::new();
-        for given in content.records()? {
-            let given = given?;
-            if given.key.collection() == "domains" {
-                let domain = json::parse(given.json.as_bytes())?;
-                found.alias_domains.add_if_alias_domain(&given.key, &domain);
-            } else if given.key.collection() == "users" && found.departed.contains(given.key.name())
-            {
-                with_used_names.push(given);
-            }
-            if with_used_names.len() == USERS_AT_ONCE {
-                found.add_fates(&take(&mut with_used_names), users, rules, store).await?;
-            }
-        }
-        if !with_used_names.is_empty() {
-            found.add_fates(&with_used_names, users, rules, store).await?;
-        }
-        found.add_first_owners(content, store).await?;
-        Ok(found)
+    fn fate_of(&self, key: &Key) -> Option<&Fate> {
+        let fates = &self.names.fates;
+        if fates.is_empty() { None } else { fates.get(&normalized(key.name())) }
     }
 
-    async fn add_fates(
-        &mut self,
-        candidates: &[Given],
-        users: &Memory,
-        rules: &Rules,
-        store: &Store,
-    ) -> Result<()> {
-        let keys: Vec<_> = candidates.iter().map(|given| given.key.clone()).collect();
-        let records = store.raw_get(keys.clone()).await?.records;
-        let rows = users.read_rows(&keys, store).await?;
-        for ((given, json), row) in candidates.iter().zip(records).zip(rows) {
-            let key = &given.key;
-            let given = rules.entry(given)?;
-            let record = json.map(|json| parse_record(key, &json)).transpose()?;
-            let remembered = remembered_in(&users.row_key(key)?, row.as_ref(), key, Some(&given))?;
-            let versions = Versions {
-                key,
-                stored: record.as_ref(),
-                remembered: remembered.as_ref(),
-                remembered_identity: row.as_ref().and_then(identity_in),
-                given: Some(&given),
-            };
-            let fate =
-                if !rules.is_somebody_else(versions) && rules.decide(versions).record.is_some() {
-                    Fate::Present
-                } else if let Some(row) = &row
-                    && let Some(renamed) = user_remembered_in(row, key, store).await?
-                {
-                    Fate::RenamedTo(renamed)
-                } else {
-                    // Without a row, nothing says which of the name's users the source means.
-                    Fate::Deleted
-                };
-            self.fates.insert(normalized(key.name()), fate);
+    /// The name in the store of one of the source's users who has been renamed there.
+    pub fn new_name_of(&self, key: &Key) -> Option<&Key> {
+        match (key.collection(), self.fate_of(key)) {
+            ("users", Some(Fate::RenamedTo(new))) => Some(new),
+            _ => None,
         }
-        Ok(())
-    }
-
-    async fn add_first_owners(&mut self, content: &Content, store: &Store) -> Result<()> {
-        let mut names = BTreeSet::new();
-        for given in content.records()? {
-            let Given { key, json, .. } = given?;
-            for reference in user_references::all_in_json(&key, &json)? {
-                let mut behind = self.alias_domains.users_behind(&reference.name);
-                behind
-                    .retain(|name| !self.fates.contains_key(name) && self.departed.contains(name));
-                names.extend(behind);
-            }
-        }
-        for name in names {
-            if let Some(renamed) = user_with_identity(&name, store).await? {
-                self.first_owners.insert(name, renamed);
-            }
-        }
-        Ok(())
     }
 
     /// Whether a record is the forward of one of the source's users who has left that name.
@@ -155,15 +72,15 @@ impl FormerUsers {
             && matches!(self.fate_of(key), Some(Fate::Deleted | Fate::RenamedTo(_)))
     }
 
-    /// Whether a record is an alias whose name a user has left, and the source has no user of that name.
-    pub fn may_be_forward_of_new_user(&self, key: &Key) -> bool {
+    /// Whether a record is the forward of a user who has a used name, and whom the source does not give.
+    pub fn is_forward_of_new_user(&self, key: &Key) -> bool {
         key.collection() == "aliases"
             && self.departed.contains(key.name())
-            && self.fate_of(key).is_none()
-    }
-
-    fn fate_of(&self, key: &Key) -> Option<&Fate> {
-        if self.fates.is_empty() { None } else { self.fates.get(&normalized(key.name())) }
+            && self
+                .names
+                .holders
+                .get(&normalized(key.name()))
+                .is_some_and(|holders| holders.has_user)
     }
 
     /// The result is none if there is nothing to translate. A record that the source drops goes as a whole,
@@ -179,53 +96,100 @@ impl FormerUsers {
             let all = record.map(|record| user_references::all(key, record));
             all.iter().flatten().map(Reference::normalized).collect()
         };
-        let in_remembered = references_of(remembered.map(|entry| &entry.value));
-        if in_remembered.is_empty() && references_of(Some(&given.value)).is_empty() {
-            return None;
-        }
-        let in_store = references_of(stored);
+        let references = References {
+            stored: references_of(stored),
+            remembered: references_of(remembered.map(|entry| &entry.value)),
+            given: references_of(Some(&given.value)),
+        };
+        let new_name = |reference: &Reference| match self.translation(reference, &references) {
+            Translation::Same => Some(reference.name.clone()),
+            Translation::Renamed(name) => Some(name),
+            // To drop a name is a change to the list, which the source wins even if that user is gone.
+            _ if stored.is_some() && !references.given.contains(&reference.normalized()) => {
+                Some(reference.name.clone())
+            }
+            Translation::LeftOut | Translation::LeftOutUntilReset => None,
+        };
         let translate = |entry: &Entry| {
-            let replace = |reference: &_| self.name_in_store(reference, &in_store, &in_remembered);
-            let value = user_references::replaced(key, entry.value.clone(), replace)?;
+            let value = user_references::replaced(key, entry.value.clone(), new_name)?;
             Some(Entry { value, is_implied: entry.is_implied })
         };
-        Some(Translated { remembered: remembered.and_then(translate), given: translate(given) })
+        let mut notes = Vec::new();
+        for reference in user_references::all(key, &given.value) {
+            let name = &reference.name;
+            match self.translation(&reference, &references) {
+                Translation::Same => {}
+                Translation::Renamed(new) => notes.push(format!("{name} is now {new}")),
+                Translation::LeftOut => notes.push(format!("{name} is left out")),
+                Translation::LeftOutUntilReset => {
+                    notes.push(format!("{name} is left out, and --reset adds the name's new user"));
+                }
+            }
+        }
+        Some(Translated {
+            remembered: remembered.and_then(translate),
+            given: translate(given),
+            notes,
+        })
     }
 
-    /// What the store calls the user whom a reference means; none if they are to be left out.
-    fn name_in_store(
-        &self,
-        reference: &Reference,
-        in_store: &HashSet<Reference>,
-        in_remembered: &HashSet<Reference>,
-    ) -> Option<String> {
-        let own = reference.normalized();
-        if in_store.contains(&own) {
-            return Some(reference.name.clone());
+    fn translation(&self, reference: &Reference, references: &References) -> Translation {
+        if references.stored.contains(&reference.normalized()) {
+            return Translation::Same;
         }
-        for name in self.alias_domains.users_behind(&reference.name) {
-            let renamed_to = |new: &Key| {
-                Some(renamed_reference(&reference.name, &Key::new("users", &name).ok()?, new))
-            };
-            match self.fates.get(&name) {
+        let nobody = Holders::default();
+        for name in self.names.alias_domains.users_behind(&reference.name) {
+            match self.names.fates.get(&name) {
                 Some(Fate::Present) => break,
-                Some(Fate::Deleted) => return None,
-                Some(Fate::RenamedTo(new)) => return renamed_to(new),
-                // The source has no such user. It gave this name before and the store has dropped it, so
-                // it means a user who has left. Only the stored record can confirm which one.
-                None if in_remembered.contains(&own) && self.departed.contains(&name) => {
-                    let name = renamed_to(self.first_owners.get(&name)?)?;
-                    let renamed = Reference { field: reference.field, name };
-                    return in_store.contains(&renamed.normalized()).then_some(renamed.name);
+                Some(Fate::Deleted) => return Translation::LeftOut,
+                Some(Fate::RenamedTo(new)) => {
+                    return Translation::Renamed(renamed(reference, &name, new));
                 }
                 None => {}
             }
+            let holders = self.names.holders.get(&name).unwrap_or(&nobody);
+            if self.departed.contains(&name) {
+                return self.without_user_in_source(reference, &name, holders, references);
+            }
+            if holders.has_user || holders.has_alias {
+                break;
+            }
         }
-        Some(reference.name.clone())
+        Translation::Same
+    }
+
+    /// For a used name that the store's record lacks, and that is no user of the source.
+    fn without_user_in_source(
+        &self,
+        reference: &Reference,
+        name: &str,
+        holders: &Holders,
+        references: &References,
+    ) -> Translation {
+        // A name that the source has only now added means whoever has it now.
+        if !references.remembered.contains(&reference.normalized()) {
+            return Translation::Same;
+        }
+        // Only the stored record can confirm that the source meant this one of the name's users.
+        if let Some(new) = &holders.renamed_to {
+            let new = Reference { field: reference.field, name: renamed(reference, name, new) };
+            if references.stored.contains(&new.normalized()) {
+                return Translation::Renamed(new.name);
+            }
+        }
+        match holders {
+            Holders { has_user: true, .. } if self.resets => Translation::Same,
+            Holders { has_user: true, .. } => Translation::LeftOutUntilReset,
+            Holders { has_alias: true, .. } if reference.is_target() => Translation::Same,
+            _ => Translation::LeftOut,
+        }
     }
 }
 
-/// The user for whom a source's row was written, if they now have a stored identity, as after a rename.
-pub async fn user_remembered_in(row: &Node, key: &Key, store: &Store) -> Result<Option<Key>> {
-    user_with_identity(identity_in(row).unwrap_or(key.name()), store).await
+/// What a reference to the user `old` becomes when they are renamed.
+fn renamed(reference: &Reference, old: &str, new: &Key) -> String {
+    match Key::new("users", old) {
+        Ok(old) => renamed_reference(&reference.name, &old, new),
+        Err(_) => new.name().into(),
+    }
 }

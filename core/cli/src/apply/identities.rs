@@ -1,15 +1,15 @@
 //! What a plan does to the identities of users, for the checks that need the whole plan.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rosterd_plugin::{Key, Node, Result, backend::Record, fold_case};
 use rosterd_store::{DepartedUsers, Store};
 
 use super::{
     content::{Content, Given},
-    former_users::user_remembered_in,
     memory::Memory,
     rules::{Rules, Versions},
+    used_names::renamed_users,
 };
 use crate::{
     mix_ups,
@@ -62,17 +62,27 @@ impl IdentityChanges {
 
     /// The users who stay although the source drops them, since they have been renamed in the store. Each
     /// comes with the line that says so.
-    pub async fn kept_users(&self, users: &Memory, store: &Store) -> Result<Vec<(Key, String)>> {
-        let dropped = &self.dropped_former_users;
+    pub async fn kept_users(
+        &self,
+        content: &Content,
+        users: &Memory,
+        store: &Store,
+    ) -> Result<Vec<(Key, String)>> {
+        let renamed = renamed_users(&self.dropped_former_users, users, store).await?;
+        if renamed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut old_names: HashMap<_, _> =
+            renamed.into_iter().map(|(old, new)| (new, old)).collect();
+        // The source may have followed the rename.
+        for given in content.records()? {
+            old_names.remove(&given?.key);
+        }
         let mut kept = Vec::new();
-        for (key, row) in dropped.iter().zip(users.read_rows(dropped, store).await?) {
-            if let Some(row) = row
-                && let Some(renamed) = user_remembered_in(&row, key, store).await?
-            {
-                let reason = "was renamed in the store; `rosterd user del` deletes them";
-                let line = format!("kept {renamed}: the source drops {}, who {reason}", key.name());
-                kept.push((renamed, line));
-            }
+        for (new, old) in old_names {
+            let reason = "was renamed in the store; `rosterd user del` deletes them";
+            let line = format!("kept {new}: the source drops {}, who {reason}", old.name());
+            kept.push((new, line));
         }
         Ok(kept)
     }

@@ -40,7 +40,10 @@
 //! {"password": {"names": ["amy", "bob"]}}
 //! ```
 
-use std::{borrow::Cow, collections::VecDeque};
+use std::{
+    borrow::Cow,
+    collections::{HashSet, VecDeque},
+};
 
 use rosterd_history::secrets::replace_clear_text;
 use rosterd_plugin::{
@@ -121,12 +124,24 @@ pub fn deletions_row(first_row: &Key, users: &[Key]) -> Result<(Key, Node)> {
     Ok((key, row_with(vec![("names", names)])))
 }
 
-/// The users whom a source has deleted, and whom other records may still name.
-#[derive(Default)]
+/// Users whom one commit has deleted, and whom other records may still name.
 pub struct Deletions {
     pub users: Vec<Key>,
-    /// The rows that list them.
-    pub rows: Vec<Key>,
+    /// The row that lists them.
+    pub row: Key,
+}
+
+/// The identities of the users whom any source has given, as far as those are not their names.
+pub async fn remembered_identities(store: &Store) -> Result<HashSet<String>> {
+    let mut identities = HashSet::new();
+    let mut rows = Rows::new(store, "users", "r-".into());
+    while let Some(row) = rows.next().await? {
+        // The search in the text is only a quick way to rule most rows out.
+        if row.json.contains(IDENTITY) {
+            identities.extend(identity_in(&parse(&row)?).map(String::from));
+        }
+    }
+    Ok(identities)
 }
 
 /// What one source has given to one collection.
@@ -253,18 +268,18 @@ impl Memory {
         Rows::new(store, &self.collection, format!("r-{}-", self.ids))
     }
 
-    pub async fn deletions(&self, store: &Store) -> Result<Deletions> {
-        let mut deletions = Deletions::default();
+    pub async fn deletions(&self, store: &Store) -> Result<Vec<Deletions>> {
+        let mut all = Vec::new();
         let mut rows = Rows::new(store, &self.collection, format!("d-{}-", self.ids));
         while let Some(row) = rows.next().await? {
             let node = parse(&row)?;
             let names = node.get([SECRET_NAME, "names"]).ok_or_else(|| damaged(&row.key))?;
-            for name in names.children().values().filter_map(Node::text) {
-                deletions.users.push(Key::new(&self.collection, name)?);
-            }
-            deletions.rows.push(row.key);
+            let names = names.children().values().filter_map(Node::text);
+            let users =
+                names.map(|name| Key::new(&self.collection, name)).collect::<Result<_>>()?;
+            all.push(Deletions { users, row: row.key });
         }
-        Ok(deletions)
+        Ok(all)
     }
 
     /// The record that one of [`Memory::rows`] holds.

@@ -27,6 +27,7 @@ mod source;
 mod steps;
 mod stored;
 mod target;
+mod used_names;
 
 use clap::{Args, ValueHint, builder::NonEmptyStringValueParser};
 use content::Content;

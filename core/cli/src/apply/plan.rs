@@ -7,7 +7,11 @@ use std::{
 
 use indicatif::ProgressBar;
 use rosterd_check::{Problem, is_declarations, with_declarations};
-use rosterd_plugin::{Error, Key, Node, Result, fields::Schema, json};
+use rosterd_plugin::{
+    Error, Key, Node, Result,
+    fields::{Index, Schema},
+    json,
+};
 use rosterd_store::{DepartedUsers, parse_record};
 use sha2::{Digest, Sha256};
 
@@ -16,7 +20,7 @@ use super::{
     content::{Content, Records, collection_order},
     former_users::FormerUsers,
     identities::{IdentityChanges, check_first_export},
-    memory::{Entry, Memory},
+    memory::{Entry, Memory, remembered_identities},
     pairs::{Pair, Pairs},
     problems::Problems,
     removals::{Removals, is_reduced, refuse_if_suspect},
@@ -26,6 +30,7 @@ use super::{
     steps::{Action, Stage, Step},
     stored::{self, Stored},
     target::Target,
+    used_names::Search,
 };
 use crate::{owners::identity_of, progress};
 
@@ -52,7 +57,7 @@ pub struct Plan {
     pub parts: BTreeMap<String, Part>,
     /// Of the steps that only print.
     pub counts: Counts,
-    /// In a dry run, how many members each group would gain, or lose.
+    /// In a dry run, how many users each group and domain would gain, or lose.
     pub member_changes: HashMap<Key, i64>,
 }
 
@@ -157,9 +162,21 @@ async fn rules_for(
         initial: initial.map(|memory| memory.collection.clone()).collect(),
         departed: Arc::new(departed),
         former_users: Arc::default(),
+        identities_from_other_sources: Arc::default(),
     };
-    let users = Memory::new(&source.name, "users");
-    rules.former_users = Arc::new(FormerUsers::find(content, &users, &rules, target).await?);
+    if rules.is_first_apply && !rules.departed.is_empty() {
+        rules.identities_from_other_sources = Arc::new(remembered_identities(target.store).await?);
+    }
+    let has_changed = |memory: &&Memory| {
+        let of_records = content.digests.get(&memory.collection);
+        let now = of_records.map(|&own| digest(own, &rules.schema, &memory.collection));
+        memory.header.is_some() && (now.is_none() || memory.digest() != now.as_deref())
+    };
+    let changed = memories.iter().filter(has_changed).collect();
+    let users = &Memory::new(&source.name, "users");
+    let names = Search { content, rules: &rules, target, users, changed }.run().await?;
+    let departed = Arc::clone(&rules.departed);
+    rules.former_users = Arc::new(FormerUsers { departed, names, resets: options.reset });
     Ok(rules)
 }
 
@@ -332,15 +349,16 @@ impl Planner<'_> {
         problems
     }
 
-    /// Adds `change` to the count of each group that `record` names.
+    /// Adds `change` to the count of each group and of the domain that a user's `record` belongs to.
     fn note_members(&mut self, key: &Key, record: Option<&Node>, change: i64) {
         let Some(record) = record else { return };
-        let schema = &self.rules.schema;
-        let fields = schema.fields_on(key.collection());
-        for groups in fields.filter_map(|field| field.refers_to.as_deref()) {
-            let Some(index) = schema.index_of_members(groups) else { continue };
+        for collection in ["groups", "domains"] {
+            let index = Index::of_heirs(collection);
+            let Some(index) = index.filter(|index| index.collection() == key.collection()) else {
+                continue;
+            };
             for name in index.terms(key.name(), record) {
-                if let Ok(group) = Key::new(groups, &name) {
+                if let Ok(group) = Key::new(collection, &name) {
                     *self.member_changes.entry(group).or_default() += change;
                 }
             }
@@ -350,7 +368,7 @@ impl Planner<'_> {
     async fn check_identities(&mut self, content: &Content, users: &Memory) -> Result<()> {
         let store = self.target.store;
         self.identities.refuse_shared_mail(content, store).await?;
-        for (key, line) in self.identities.kept_users(users, store).await? {
+        for (key, line) in self.identities.kept_users(content, users, store).await? {
             self.counts.kept += 1;
             let action = Action::Print(vec![line]);
             Step { stage: Stage::Reports, key, action }.push_to(&mut self.steps)?;

@@ -1,48 +1,44 @@
-//! Takes the users whom an apply has deleted out of the aliases and `senders` that the store has of its
-//! own. Those that the source gives are the source's to change.
+//! Takes the users whom an apply has deleted out of the records that name them.
+//!
+//! An alias's targets that the source still gives are spared, since that address may live on as an alias or
+//! on another server. Rights and `senders` mean nothing without the user, and must not pass to the next one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use rosterd_plugin::{Key, Result, fields::Index};
+use rosterd_accounts::names;
+use rosterd_plugin::{Key, Result, domain_of, fields::Index};
 use rosterd_store::{Records, Store};
 
 use super::{
-    memory::{Deletions, Entry},
+    memory::{Deletions, Entry, Memory},
     plan::Part,
 };
-use crate::listing::Listing;
-
-/// For more users than this, one pass over the store is quicker than lookups for each.
-const FEW_USERS: usize = 100;
+use crate::{listing::Listing, owners::FEW_USERS};
 
 pub async fn remove_deleted_users(store: &Store, parts: &BTreeMap<String, Part>) -> Result<()> {
     let Some(part) = parts.get("users").filter(|part| part.memory.header.is_some()) else {
         return Ok(());
     };
-    let Deletions { mut users, rows } = part.memory.deletions(store).await?;
-    if rows.is_empty() {
-        return Ok(());
-    }
+    let mut all = part.memory.deletions(store).await?;
+    let users: Vec<_> = all.iter().flat_map(|deletions| &deletions.users).cloned().collect();
     if users.len() > FEW_USERS {
         let named = named_local_parts(store, &users).await?;
-        users.retain(|user| named.contains(local_part(user.name())));
-    }
-    for user in &users {
-        if store.raw_get(vec![user.clone()]).await?.records.pop().flatten().is_none() {
-            remove_one(store, parts, user).await?;
-        } else {
-            let name = user.name();
-            log::warn!(
-                "{name} got a new user before the last one was taken out of the aliases: \
-                 check `rosterd alias list --to {name}`"
-            );
+        for deletions in &mut all {
+            deletions.users.retain(|user| named.contains(local_part(user.name())));
         }
     }
-    let delete_rows = move |records: &mut Records| {
-        rows.iter().for_each(|row| records.delete(row));
-        Ok(())
-    };
-    store.rewrite_at("users", Vec::new(), delete_rows).await
+    let aliases = parts.get("aliases").map(|part| &part.memory);
+    for Deletions { users, row } in all {
+        for user in &users {
+            remove_one(store, aliases, user).await?;
+        }
+        let delete_row = move |records: &mut Records| {
+            records.delete(&row);
+            Ok(())
+        };
+        store.rewrite_at("users", Vec::new(), delete_row).await?;
+    }
+    Ok(())
 }
 
 fn local_part(name: &str) -> &str {
@@ -71,29 +67,53 @@ async fn named_local_parts(store: &Store, users: &[Key]) -> Result<HashSet<Strin
     Ok(named)
 }
 
-async fn remove_one(store: &Store, parts: &BTreeMap<String, Part>, user: &Key) -> Result<()> {
-    let referrers = store.records_that_name(user).await?;
-    let mut from_source = BTreeSet::new();
-    for referrer in &referrers {
-        let Some(part) = parts.get(referrer.collection()) else { continue };
-        let Some(row) = part.memory.read_row(referrer, store).await? else { continue };
-        let given = Entry::from_row(&part.memory.row_key(referrer)?, &row)?;
-        if names(referrer, &given, user) {
-            from_source.insert(referrer.clone());
-        }
-    }
-    if from_source.len() == referrers.len() {
+/// `aliases` is the memory of the source's aliases, if it has any.
+async fn remove_one(store: &Store, aliases: Option<&Memory>, user: &Key) -> Result<()> {
+    let name = user.name();
+    if store.raw_get(vec![user.clone()]).await?.records.pop().flatten().is_some() {
+        log::warn!(
+            "{name} got a new user before the last one was taken out of the aliases: check \
+             `rosterd alias list --to {name}`"
+        );
         return Ok(());
     }
-    store.remove_references(user, from_source).await
+    let referrers = store.records_that_name(user).await?;
+    let spared = match aliases {
+        Some(aliases) => given_aliases_to(user, &referrers, aliases, store).await?,
+        None => BTreeSet::new(),
+    };
+    let is_still_an_address = spared.iter().any(|alias| alias.name() == name);
+    if !is_still_an_address
+        && let Some(alias) = spared.first()
+        && names::read(store, "domains", domain_of(name).unwrap_or(name)).await?.is_some()
+    {
+        log::warn!(
+            "the source has dropped {name}, but {alias} still leads there: take it out, or the \
+             name's next user gets that mail"
+        );
+    }
+    if spared.len() == referrers.len() {
+        return Ok(());
+    }
+    store.remove_references(user, spared).await
 }
 
-/// Whether a record, as the source gives it, names a user or is their forward.
-fn names(referrer: &Key, given: &Entry, user: &Key) -> bool {
-    let mut indexes = Index::on(referrer.collection())
-        .filter(|index| Index::of_references_to(user.collection()).contains(index));
-    referrer.name() == user.name()
-        || indexes.any(|index| {
-            index.terms(referrer.name(), &given.value).contains(&index.term(user.name()))
-        })
+/// Those of `referrers` that the source gives as the user's forward, or as an alias that leads to them.
+async fn given_aliases_to(
+    user: &Key,
+    referrers: &BTreeSet<Key>,
+    aliases: &Memory,
+    store: &Store,
+) -> Result<BTreeSet<Key>> {
+    let index = Index::AliasesToAddress;
+    let mut given = BTreeSet::new();
+    for alias in referrers.iter().filter(|key| key.collection() == index.collection()) {
+        let Some(row) = aliases.read_row(alias, store).await? else { continue };
+        let entry = Entry::from_row(&aliases.row_key(alias)?, &row)?;
+        let targets = index.terms(alias.name(), &entry.value);
+        if alias.name() == user.name() || targets.contains(&index.term(user.name())) {
+            given.insert(alias.clone());
+        }
+    }
+    Ok(given)
 }

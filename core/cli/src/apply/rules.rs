@@ -1,7 +1,8 @@
 //! What an apply does to one record, given what the source gave last time and what it gives now.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -21,9 +22,9 @@ use crate::owners::{identity_of, stored_identity};
 const CHANGED: &str = "it was changed in the store; --reset sets it back";
 const DELETED: &str = "it was deleted or renamed in the store; --reset adds it anew";
 const OTHER_USER: &str = "the source means an earlier user of this name, and this is somebody else; \
-     if they are one person, give the source their identity or their password hash";
-const NAMES_FORMER_USER: &str = "the source names a user who was deleted or renamed in the store; \
-     a deleted one is left out, and a renamed one has their new name";
+     if they are one person, give the source their identity or their password hash, and \
+     apply it once with --reset";
+const NAMES_FORMER_USER: &str = "the source names a user who was deleted or renamed in the store";
 const FORMER_USERS_FORWARD: &str = "the source means the forward of a user who was deleted or \
      renamed in the store; a renamed user's forward is under their new name";
 const SUSPENDED: &str = "it was suspended in the store, and that holds until it is lifted there";
@@ -61,7 +62,7 @@ pub struct Decision {
     /// What the record becomes.
     pub record: Option<Node>,
     /// What stays different from the source and is worth telling, and why.
-    kept: Vec<(Path, &'static str)>,
+    kept: Vec<(Path, Cow<'static, str>)>,
 }
 
 /// What is done about one field that differs from the source.
@@ -86,6 +87,9 @@ pub struct Rules {
     pub initial: BTreeSet<String>,
     pub departed: Arc<DepartedUsers>,
     pub former_users: Arc<FormerUsers>,
+    /// At a first apply, the identities of the users whom other sources have given. A source that has
+    /// moved is such another source.
+    pub identities_from_other_sources: Arc<HashSet<String>>,
 }
 
 /// What the source gave last time, with each password that it still gives in place of its stand-in.
@@ -145,12 +149,16 @@ impl Rules {
     /// `versions.remembered` must have been made [`comparable`].
     pub fn decide(&self, versions: Versions) -> Decision {
         let Versions { key, stored, .. } = versions;
+        let keep = |reason| Decision { record: stored.cloned(), kept: vec![(key.path(), reason)] };
         if self.is_somebody_else(versions) {
-            return Decision { record: stored.cloned(), kept: vec![(key.path(), OTHER_USER)] };
+            return keep(OTHER_USER.into());
+        }
+        if let Some(new) = self.former_users.new_name_of(key) {
+            let advice = "no change in the source reaches them until they have that name there too";
+            return keep(format!("it was renamed to {} in the store; {advice}", new.name()).into());
         }
         if self.would_change_anothers_forward(versions) {
-            let kept = vec![(key.path(), FORMER_USERS_FORWARD)];
-            return Decision { record: stored.cloned(), kept };
+            return keep(FORMER_USERS_FORWARD.into());
         }
         let Some(translated) = self.former_users.translate(versions) else {
             return self.merge(versions);
@@ -158,9 +166,8 @@ impl Rules {
         let remembered = translated.remembered.as_ref();
         let given = translated.given.as_ref();
         let mut decision = self.merge(Versions { remembered, given, ..versions });
-        let is_news = versions.remembered != versions.given || decision.record.as_ref() != stored;
-        if is_news && given != versions.given {
-            decision.kept.push((key.path(), NAMES_FORMER_USER));
+        for note in translated.notes {
+            decision.kept.push((key.path(), format!("{NAMES_FORMER_USER}: {note}").into()));
         }
         decision
     }
@@ -171,9 +178,9 @@ impl Rules {
         if self.former_users.is_forward_of_former_user(key) {
             return remembered != given || self.merge(versions).record.as_ref() != stored;
         }
-        // The source may drop the user together with their forward. What it gave went with them.
+        // The source may have dropped that user too. The forward that it gave was deleted with them.
         let is_from_the_store = stored.is_some() && stored != remembered.map(|entry| &entry.value);
-        given.is_none() && is_from_the_store && self.former_users.may_be_forward_of_new_user(key)
+        given.is_none() && is_from_the_store && self.former_users.is_forward_of_new_user(key)
     }
 
     /// Whether the stored user has got their name after the user whom the source means had left it.
@@ -191,10 +198,16 @@ impl Rules {
         if has_same(IDENTITY) || has_same(SECRET_NAME) {
             return false;
         }
+        if remembered.is_some() {
+            return true;
+        }
         // A user who is new in the source is meant to be the present one. But at its first apply, as
         // after a restore, a source may still have the earlier one.
-        let is_first_apply = self.is_first_apply || !self.creates_new_users();
-        remembered.is_some() || (is_first_apply && self.has_departed(key))
+        let is_from_other_source = identity_of(key, stored)
+            .is_some_and(|identity| self.identities_from_other_sources.contains(identity));
+        let may_mean_earlier_user =
+            !self.creates_new_users() || (self.is_first_apply && !is_from_other_source);
+        may_mean_earlier_user && self.has_departed(key)
     }
 
     fn merge(&self, versions: Versions) -> Decision {
@@ -208,7 +221,7 @@ impl Rules {
         let record = match (stored, remembered) {
             // The panel's user would get the mail of the one who has left this name in the store.
             (None, None) if self.has_departed(key) && !self.creates_new_users() => {
-                kept.push((path, DELETED));
+                kept.push((path, DELETED.into()));
                 None
             }
             (None, None) => Some(given.value.clone()),
@@ -217,13 +230,13 @@ impl Rules {
                 let mut record = given.value.clone();
                 self.place(key).remove_secrets(&mut record);
                 if record != given.value {
-                    kept.push((path, OLD_CREDENTIAL));
+                    kept.push((path, OLD_CREDENTIAL.into()));
                 }
                 Some(record)
             }
             // A changed field must not revive an account that somebody has deleted.
             (None, Some(_)) => {
-                kept.push((path, DELETED));
+                kept.push((path, DELETED.into()));
                 None
             }
             (Some(_), _) => {
@@ -234,7 +247,7 @@ impl Rules {
                     Verdict::Take => true,
                     Verdict::Ignore => false,
                     Verdict::Keep(reason) => {
-                        kept.push((at.path.clone(), reason));
+                        kept.push((at.path.clone(), reason.into()));
                         false
                     }
                 })

@@ -2,7 +2,11 @@
 //!
 //! A small apply is one commit on each mount. A large one is many, and may stop after any of them.
 
-use rosterd_plugin::{Key, Node, Result, fields::LoginRole, json};
+use rosterd_plugin::{
+    Key, Node, Result,
+    fields::{Index, LoginRole},
+    json,
+};
 
 use super::{
     memory::Entry,
@@ -18,7 +22,7 @@ pub enum Stage {
     /// Suspensions, new passwords and other new rules for logins.
     LoginRules,
     Rest,
-    /// A group goes only after its members have left it.
+    /// A group or a domain goes only after its users have left it.
     GroupRemovals,
     /// Nothing is written, but there is something to tell.
     Reports,
@@ -38,7 +42,7 @@ impl Stage {
     pub fn of(rules: &Rules, key: &Key, old: Option<&Node>, new: Option<&Node>) -> Self {
         let is_group = rules.schema.index_of_members(key.collection()).is_some();
         match (old, new) {
-            (Some(_), None) if is_group => Self::GroupRemovals,
+            (Some(_), None) if Index::of_heirs(key.collection()).is_some() => Self::GroupRemovals,
             (Some(_), None) => Self::Removals,
             (None, Some(_)) if is_group => Self::GroupRules,
             (Some(old), Some(new)) if may_revoke(rules, key, old, new) => {

@@ -34,7 +34,8 @@ pub enum SourceKind<'a> {
     Panel(&'a ImportedSource),
 }
 
-pub struct UsedNames {
+/// Decides which of a source's records and references may pass.
+pub struct Screen {
     departed: DepartedUsers,
     alias_domains: AliasDomains,
     replaces: bool,
@@ -73,7 +74,7 @@ enum Outcome {
     Becomes(String),
 }
 
-impl UsedNames {
+impl Screen {
     pub async fn read(options: &Options, source: SourceKind<'_>, store: &Store) -> Result<Self> {
         let departed = match store.departed_users().await {
             // The store may not exist yet. A dry run says so when it reads its first records.
@@ -110,7 +111,7 @@ impl UsedNames {
 
     /// Takes the users whom this import does not bring out of a record's lists, with a note for each. It
     /// must see every record, in the order of the source.
-    pub async fn screen(
+    pub async fn check(
         &mut self,
         mut record: Record,
         mut notes: Vec<String>,
@@ -169,14 +170,20 @@ impl UsedNames {
     }
 
     async fn outcome_for(&self, entry: &str, store: &Store) -> Result<Outcome> {
-        for name in self.alias_domains.users_behind(entry) {
-            let Some(reason) = self.objection_to_user(&name, store).await? else { continue };
-            // The operator may have kept the address, as an alias that leads to a renamed user.
-            let is_only_alias = names::read(store, "users", &name).await?.is_none()
-                && names::read(store, "aliases", &name).await?.is_some();
-            if is_only_alias {
-                continue;
-            }
+        let behind = self.alias_domains.users_behind(entry);
+        if !behind.iter().any(|name| self.departed.contains(name)) {
+            return Ok(Outcome::Stays);
+        }
+        for name in behind {
+            let objection = self.objection_to_user(&name, store).await?;
+            let has_user = names::read(store, "users", &name).await?.is_some();
+            let has_alias = names::read(store, "aliases", &name).await?.is_some();
+            let reason = match objection {
+                // The operator may have kept the address, as an alias that leads to a renamed user.
+                Some(reason) if has_user || !has_alias => reason,
+                _ if has_user || has_alias => break,
+                _ => continue,
+            };
             if reason == RENAMED
                 && let Some(renamed) = user_with_identity(&name, store).await?
             {

@@ -9,7 +9,7 @@ use rosterd_store::Store;
 
 use super::{
     Options,
-    departed::{Screened, UsedNames},
+    departed::{Screen, Screened},
     report::Report,
     spool::Spool,
 };
@@ -38,7 +38,7 @@ struct Merge<'a> {
 pub async fn run(
     spool: Spool,
     options: &Options,
-    used_names: &mut UsedNames,
+    screen: &mut Screen,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
@@ -48,7 +48,7 @@ pub async fn run(
     for spooled in spool.into_parsed_records()? {
         let (mut record, notes) = spooled?;
         record.key = store.stored_key(record.key).await?;
-        let screened = used_names.screen(record, notes, store).await?;
+        let screened = screen.check(record, notes, store).await?;
         let key = &screened.record.key;
         let batch = batches.entry(key.collection().into()).or_default();
         // A file store takes all its records at once, since each commit rewrites it.

@@ -24,7 +24,7 @@ use clap::{
     Args,
     builder::{NonEmptyStringValueParser, PossibleValuesParser},
 };
-use departed::{SourceKind, UsedNames};
+use departed::{Screen, SourceKind};
 pub use for_server::ForServer;
 use indicatif::ProgressBar;
 use rosterd_accounts::Suspension;
@@ -182,11 +182,11 @@ async fn check_and_write(
         None if database.is_some() => SourceKind::Query,
         None => SourceKind::File,
     };
-    let mut used_names = UsedNames::read(options, kind, store).await?;
+    let mut screen = Screen::read(options, kind, store).await?;
     let merged = if let (Some(panel), false) = (&panel, options.dry_run) {
-        panel::write(spool, panel, options.replace, &mut used_names, store, &mut report).await
+        panel::write(spool, panel, options.replace, &mut screen, store, &mut report).await
     } else {
-        merge::run(spool, options, &mut used_names, store, &mut report).await
+        merge::run(spool, options, &mut screen, store, &mut report).await
     };
     let summary = report.summarise(options.dry_run);
     let Err(error) = merged else { return Ok(summary) };

@@ -14,7 +14,7 @@ use rosterd_plugin::{Result, fields::IDENTITY};
 use rosterd_store::{Records, Store};
 
 use super::{
-    departed::{Screened, UsedNames},
+    departed::{Screen, Screened},
     report::Report,
     spool::Spool,
 };
@@ -53,12 +53,12 @@ pub async fn write(
     spool: Spool,
     source: &ImportedSource,
     replace: bool,
-    used_names: &mut UsedNames,
+    screen: &mut Screen,
     store: &Store,
     report: &mut Report,
 ) -> Result<()> {
     let mut writer = Writer { store, replace, report, memory: None, committing: None };
-    let written = writer.write_all(spool, source, used_names).await;
+    let written = writer.write_all(spool, source, screen).await;
     // After a failure a commit may still be on its way, and what it changes must be told.
     let committed = writer.await_commit().await;
     store.await_revocation().await;
@@ -70,7 +70,7 @@ impl Writer<'_> {
         &mut self,
         spool: Spool,
         source: &ImportedSource,
-        used_names: &mut UsedNames,
+        screen: &mut Screen,
     ) -> Result<()> {
         let mut batch = Batch::new();
         let mut collection = String::new();
@@ -92,7 +92,7 @@ impl Writer<'_> {
             if batch.len() == RECORDS && !is_file_store {
                 self.commit(take(&mut batch)).await?;
             }
-            let screened = used_names.screen(record, notes, self.store).await?;
+            let screened = screen.check(record, notes, self.store).await?;
             batch.push(Item { screened, has_panels_spelling });
         }
         self.commit(batch).await
