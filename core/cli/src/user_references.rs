@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rosterd_plugin::{Key, Name, Node, Result, default_delimiter, fields::Index, json, untagged};
+use rosterd_plugin::{Key, Node, Result, default_delimiter, fields::Index, json, untagged};
 use rosterd_store::Store;
 
 use crate::listing::Listing;
@@ -15,17 +15,19 @@ const DOMAINS: &str = "domains";
 pub struct Reference {
     pub field: &'static str,
     pub name: String,
+    /// Whether it is the right `none`, which keeps the user out of a folder.
+    pub is_denial: bool,
 }
 
 impl Reference {
-    /// Whether it is a target of an alias. Any other reference grants something.
+    /// Whether it is a target of an alias.
     pub fn is_target(&self) -> bool {
         Some(self.field) == Index::AliasesToAddress.field()
     }
 
-    /// The form in which two references are equal if they mean the same.
-    pub fn normalized(&self) -> Self {
-        Self { field: self.field, name: normalized(&self.name) }
+    /// What two references have in common if they name the same user in the same field.
+    pub fn id(&self) -> (&'static str, String) {
+        (self.field, normalized(&self.name))
     }
 }
 
@@ -42,13 +44,18 @@ fn indexes_on(key: &Key) -> impl Iterator<Item = Index> {
 
 fn references_in(index: Index, record: &Node) -> Vec<Reference> {
     let field = index.field().unwrap_or_default();
-    let names: Option<Vec<String>> = match index.map() {
-        Some(map) => {
-            record.get([field, map]).map(|map| map.children().keys().map(Name::to_string).collect())
-        }
-        None => record.get([field]).and_then(|list| list.decode().ok()),
+    let Some(map) = index.map() else {
+        let names: Option<Vec<String>> = record.get([field]).and_then(|list| list.decode().ok());
+        let reference = |name| Reference { field, name, is_denial: false };
+        return names.into_iter().flatten().map(reference).collect();
     };
-    names.into_iter().flatten().map(|name| Reference { field, name }).collect()
+    let mut references = Vec::new();
+    for (name, rights) in record.get([field, map]).into_iter().flat_map(Node::children) {
+        let rights: Vec<String> = rights.decode().unwrap_or_default();
+        let is_denial = rights.iter().all(|right| right.eq_ignore_ascii_case("none"));
+        references.push(Reference { field, name: name.to_string(), is_denial });
+    }
+    references
 }
 
 /// All the references of a record.

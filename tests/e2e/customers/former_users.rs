@@ -285,3 +285,64 @@ fn a_later_apply_does_not_give_a_second_user_the_mail_of_a_renamed_one() {
         .fails(2, &["is called robert@x.org in the store"]);
     assert_eq!(ok(&site, "user list"), "amy@x.org\nrobert@x.org");
 }
+
+#[test]
+fn a_user_whom_a_source_keeps_out_of_a_folder_stays_out() {
+    let denial = "files: {/pub: {rights: {users: {bob@x.org: [none]}, others: [list]}}}";
+    let kept_out = |site: &Site| ok(site, "ls /files/~1pub/rights/users");
+
+    let dropped_by_mistake = Site::default();
+    for users in [BOTH, ONLY_AMY, BOTH] {
+        apply(&dropped_by_mistake, users, denial);
+    }
+    assert_eq!(kept_out(&dropped_by_mistake), "bob@x.org");
+
+    let second_user = Site::default();
+    add_user(&second_user, "bob@x.org");
+    give_bobs_name_to_somebody_else(&second_user);
+    apply(&second_user, BOTH, denial);
+    assert_eq!(kept_out(&second_user), "bob@x.org");
+
+    let renamed = Site::default();
+    apply(&renamed, BOTH, denial);
+    ok(&renamed, "user rename bob@x.org rob@x.org");
+    apply(&renamed, ONLY_AMY, "files: {/pub: {rights: {others: [list]}}}");
+    assert_eq!(kept_out(&renamed), "rob@x.org");
+}
+
+#[test]
+fn a_source_that_has_followed_a_rename_means_somebody_new_by_the_old_name() {
+    let site = Site::default();
+    apply(&site, BOTH, "");
+    ok(&site, "user rename bob@x.org rob@x.org");
+    let with_rob = BOTH.replace("amy@", "rob@");
+    apply(&site, &with_rob, &list("bob@x.org"));
+    assert_eq!(targets(&site), "");
+    ok(&site, "apply source.yaml --reset");
+    assert_eq!(targets(&site), "bob@x.org");
+    assert_eq!(ok(&site, "user list"), "bob@x.org\nrob@x.org");
+}
+
+#[test]
+fn reset_gives_a_list_an_address_back_that_has_no_user_any_more() {
+    let site = Site::default();
+    add_user(&site, "bob@x.org");
+    apply(&site, "", &list("bob@x.org"));
+    ok(&site, "user del bob@x.org");
+    ok(&site, "apply source.yaml --reset");
+    assert_eq!(targets(&site), "bob@x.org");
+}
+
+#[test]
+fn a_source_can_give_a_names_earlier_mail_to_another_user_on_purpose() {
+    let site = Site::default();
+    for users in [BOTH, ONLY_AMY, BOTH] {
+        apply(&site, users, "");
+    }
+    apply(
+        &site,
+        &BOTH.replace("amy@x.org: {fullname: Amy}", "old@x.org: {identity: bob@x.org}"),
+        "",
+    );
+    assert_eq!(ok(&site, "get /users/old@x.org/identity"), "bob@x.org");
+}

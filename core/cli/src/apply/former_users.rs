@@ -24,11 +24,12 @@ use crate::user_references::{self, Reference, normalized};
 pub struct FormerUsers {
     pub departed: Arc<DepartedUsers>,
     pub names: UsedNames,
-    /// Whether a name that is no user of the source always means the user who has it now.
+    /// Whether a name that is no user of the source always means whoever has it now.
     pub resets: bool,
 }
 
-/// The versions of a source's record, in the store's terms. An alias that has lost all its targets is none.
+/// The versions of a source's record, in the store's terms. An alias that has lost all its targets counts as
+/// absent.
 pub struct Translated {
     pub remembered: Option<Entry>,
     pub given: Option<Entry>,
@@ -45,11 +46,13 @@ enum Translation {
     LeftOutUntilReset,
 }
 
-/// The normalized references in each version of a record.
+type ReferenceIds = HashSet<(&'static str, String)>;
+
+/// The references in each version of a record.
 struct References {
-    stored: HashSet<Reference>,
-    remembered: HashSet<Reference>,
-    given: HashSet<Reference>,
+    stored: ReferenceIds,
+    remembered: ReferenceIds,
+    given: ReferenceIds,
 }
 
 impl FormerUsers {
@@ -72,15 +75,13 @@ impl FormerUsers {
             && matches!(self.fate_of(key), Some(Fate::Deleted | Fate::RenamedTo(_)))
     }
 
-    /// Whether a record is the forward of a user who has a used name, and whom the source does not give.
+    /// Whether a record is the forward of a name's new user, and the source is dropping the earlier one.
     pub fn is_forward_of_new_user(&self, key: &Key) -> bool {
-        key.collection() == "aliases"
-            && self.departed.contains(key.name())
-            && self
-                .names
-                .holders
-                .get(&normalized(key.name()))
-                .is_some_and(|holders| holders.has_user)
+        if key.collection() != "aliases" || !self.departed.contains(key.name()) {
+            return false;
+        }
+        let holders = self.names.holders.get(&normalized(key.name()));
+        holders.is_some_and(|holders| holders.has_user && holders.was_user_of_source)
     }
 
     /// The result is none if there is nothing to translate. A record that the source drops goes as a whole,
@@ -92,9 +93,9 @@ impl FormerUsers {
         if self.departed.is_empty() {
             return None;
         }
-        let references_of = |record: Option<&Node>| -> HashSet<Reference> {
+        let references_of = |record: Option<&Node>| -> ReferenceIds {
             let all = record.map(|record| user_references::all(key, record));
-            all.iter().flatten().map(Reference::normalized).collect()
+            all.iter().flatten().map(Reference::id).collect()
         };
         let references = References {
             stored: references_of(stored),
@@ -105,7 +106,7 @@ impl FormerUsers {
             Translation::Same => Some(reference.name.clone()),
             Translation::Renamed(name) => Some(name),
             // To drop a name is a change to the list, which the source wins even if that user is gone.
-            _ if stored.is_some() && !references.given.contains(&reference.normalized()) => {
+            _ if stored.is_some() && !references.given.contains(&reference.id()) => {
                 Some(reference.name.clone())
             }
             Translation::LeftOut | Translation::LeftOutUntilReset => None,
@@ -134,13 +135,15 @@ impl FormerUsers {
     }
 
     fn translation(&self, reference: &Reference, references: &References) -> Translation {
-        if references.stored.contains(&reference.normalized()) {
+        if references.stored.contains(&reference.id()) {
             return Translation::Same;
         }
         let nobody = Holders::default();
         for name in self.names.alias_domains.users_behind(&reference.name) {
             match self.names.fates.get(&name) {
                 Some(Fate::Present) => break,
+                // To keep the next user out too does no harm.
+                Some(Fate::Deleted) if reference.is_denial => break,
                 Some(Fate::Deleted) => return Translation::LeftOut,
                 Some(Fate::RenamedTo(new)) => {
                     return Translation::Renamed(renamed(reference, &name, new));
@@ -167,18 +170,22 @@ impl FormerUsers {
         references: &References,
     ) -> Translation {
         // A name that the source has only now added means whoever has it now.
-        if !references.remembered.contains(&reference.normalized()) {
+        if !references.remembered.contains(&reference.id()) {
             return Translation::Same;
         }
         // Only the stored record can confirm that the source meant this one of the name's users.
         if let Some(new) = &holders.renamed_to {
-            let new = Reference { field: reference.field, name: renamed(reference, name, new) };
-            if references.stored.contains(&new.normalized()) {
+            let new = Reference { name: renamed(reference, name, new), ..*reference };
+            // A renamed user stays when the source drops them, and must then still be kept out.
+            let lifts_denial = reference.is_denial && !references.given.contains(&reference.id());
+            if references.stored.contains(&new.id()) && !lifts_denial {
                 return Translation::Renamed(new.name);
             }
         }
+        // An address can get mail without a user: as an alias, by a catch-all, or on another server.
         match holders {
-            Holders { has_user: true, .. } if self.resets => Translation::Same,
+            _ if reference.is_denial => Translation::Same,
+            _ if self.resets && (holders.has_user || reference.is_target()) => Translation::Same,
             Holders { has_user: true, .. } => Translation::LeftOutUntilReset,
             Holders { has_alias: true, .. } if reference.is_target() => Translation::Same,
             _ => Translation::LeftOut,

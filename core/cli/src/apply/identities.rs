@@ -1,6 +1,6 @@
 //! What a plan does to the identities of users, for the checks that need the whole plan.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use rosterd_plugin::{Key, Node, Result, backend::Record, fold_case};
 use rosterd_store::{DepartedUsers, Store};
@@ -9,7 +9,7 @@ use super::{
     content::{Content, Given},
     memory::Memory,
     rules::{Rules, Versions},
-    used_names::renamed_users,
+    used_names::{forget_followed_renames, renamed_users},
 };
 use crate::{
     mix_ups,
@@ -51,13 +51,19 @@ impl IdentityChanges {
         if self.arriving.is_empty() {
             return Ok(());
         }
-        let has_arriving_identity = |numbered: &Result<(u64, Record)>| {
-            let Ok((_, Record { key, json })) = numbered else { return true };
-            let own = identity_in_json(key, json);
-            self.arriving.contains(&*fold_case(own.as_deref().unwrap_or(key.name())))
+        let is_arriving = |user: &Key, identity: Option<&str>| {
+            self.arriving.contains(&*fold_case(identity.unwrap_or(user.name())))
         };
-        let users = numbered_records(content)?.filter(has_arriving_identity);
-        mix_ups::refuse(users, |_| true, &self.leaving, store).await
+        let users = numbered_records(content)?.filter(|numbered| match numbered {
+            Ok((_, Record { key, json })) => {
+                is_arriving(key, identity_in_json(key, json).as_deref())
+            }
+            Err(_) => true,
+        });
+        let is_in_the_way = |user: &Key, identity: Option<&str>| {
+            is_arriving(user, identity) && !self.leaving.contains(user)
+        };
+        mix_ups::refuse(users, |_| true, is_in_the_way, store).await
     }
 
     /// The users who stay although the source drops them, since they have been renamed in the store. Each
@@ -68,18 +74,10 @@ impl IdentityChanges {
         users: &Memory,
         store: &Store,
     ) -> Result<Vec<(Key, String)>> {
-        let renamed = renamed_users(&self.dropped_former_users, users, store).await?;
-        if renamed.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut old_names: HashMap<_, _> =
-            renamed.into_iter().map(|(old, new)| (new, old)).collect();
-        // The source may have followed the rename.
-        for given in content.records()? {
-            old_names.remove(&given?.key);
-        }
+        let mut renamed = renamed_users(&self.dropped_former_users, users, store).await?;
+        forget_followed_renames(&mut renamed, content)?;
         let mut kept = Vec::new();
-        for (new, old) in old_names {
+        for (old, new) in renamed {
             let reason = "was renamed in the store; `rosterd user del` deletes them";
             let line = format!("kept {new}: the source drops {}, who {reason}", old.name());
             kept.push((new, line));
@@ -96,7 +94,7 @@ pub async fn check_first_export(
     store: &Store,
 ) -> Result<()> {
     let is_used = |name: &str| departed.contains(name);
-    mix_ups::refuse(numbered_records(content)?, is_used, &HashSet::new(), store).await
+    mix_ups::refuse(numbered_records(content)?, is_used, |_, _| true, store).await
 }
 
 fn numbered_records(content: &Content) -> Result<impl Iterator<Item = Result<(u64, Record)>>> {

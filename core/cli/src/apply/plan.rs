@@ -30,7 +30,7 @@ use super::{
     steps::{Action, Stage, Step},
     stored::{self, Stored},
     target::Target,
-    used_names::Search,
+    used_names::UsedNameSearch,
 };
 use crate::{owners::identity_of, progress};
 
@@ -174,7 +174,7 @@ async fn rules_for(
     };
     let changed = memories.iter().filter(has_changed).collect();
     let users = &Memory::new(&source.name, "users");
-    let names = Search { content, rules: &rules, target, users, changed }.run().await?;
+    let names = UsedNameSearch { content, rules: &rules, target, users, changed }.run().await?;
     let departed = Arc::clone(&rules.departed);
     rules.former_users = Arc::new(FormerUsers { departed, names, resets: options.reset });
     Ok(rules)

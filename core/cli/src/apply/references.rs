@@ -1,7 +1,8 @@
 //! Takes the users whom an apply has deleted out of the records that name them.
 //!
-//! An alias's targets that the source still gives are spared, since that address may live on as an alias or
-//! on another server. Rights and `senders` mean nothing without the user, and must not pass to the next one.
+//! A record is spared if the source still gives it and it leads mail to the user, since that address may live
+//! on as an alias or on another server. So is a folder that keeps the user out. Other rights and `senders` mean
+//! nothing without the user, and must not pass to the next one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -10,16 +11,23 @@ use rosterd_plugin::{Key, Result, domain_of, fields::Index};
 use rosterd_store::{Records, Store};
 
 use super::{
-    memory::{Deletions, Entry, Memory},
+    memory::{Deletions, Entry},
     plan::Part,
 };
-use crate::{listing::Listing, owners::FEW_USERS};
+use crate::{
+    listing::Listing,
+    owners::FEW_USERS,
+    user_references::{self, AliasDomains, Reference, normalized},
+};
 
 pub async fn remove_deleted_users(store: &Store, parts: &BTreeMap<String, Part>) -> Result<()> {
     let Some(part) = parts.get("users").filter(|part| part.memory.header.is_some()) else {
         return Ok(());
     };
     let mut all = part.memory.deletions(store).await?;
+    if all.is_empty() {
+        return Ok(());
+    }
     let users: Vec<_> = all.iter().flat_map(|deletions| &deletions.users).cloned().collect();
     if users.len() > FEW_USERS {
         let named = named_local_parts(store, &users).await?;
@@ -27,10 +35,10 @@ pub async fn remove_deleted_users(store: &Store, parts: &BTreeMap<String, Part>)
             deletions.users.retain(|user| named.contains(local_part(user.name())));
         }
     }
-    let aliases = parts.get("aliases").map(|part| &part.memory);
+    let alias_domains = AliasDomains::read(store).await?;
     for Deletions { users, row } in all {
         for user in &users {
-            remove_one(store, aliases, user).await?;
+            remove_one(store, parts, &alias_domains, user).await?;
         }
         let delete_row = move |records: &mut Records| {
             records.delete(&row);
@@ -67,8 +75,12 @@ async fn named_local_parts(store: &Store, users: &[Key]) -> Result<HashSet<Strin
     Ok(named)
 }
 
-/// `aliases` is the memory of the source's aliases, if it has any.
-async fn remove_one(store: &Store, aliases: Option<&Memory>, user: &Key) -> Result<()> {
+async fn remove_one(
+    store: &Store,
+    parts: &BTreeMap<String, Part>,
+    alias_domains: &AliasDomains,
+    user: &Key,
+) -> Result<()> {
     let name = user.name();
     if store.raw_get(vec![user.clone()]).await?.records.pop().flatten().is_some() {
         log::warn!(
@@ -78,13 +90,22 @@ async fn remove_one(store: &Store, aliases: Option<&Memory>, user: &Key) -> Resu
         return Ok(());
     }
     let referrers = store.records_that_name(user).await?;
-    let spared = match aliases {
-        Some(aliases) => given_aliases_to(user, &referrers, aliases, store).await?,
-        None => BTreeSet::new(),
-    };
-    let is_still_an_address = spared.iter().any(|alias| alias.name() == name);
+    let mut spared = BTreeSet::new();
+    for key in &referrers {
+        let Some(Part { memory, .. }) = parts.get(key.collection()) else { continue };
+        let Some(row) = memory.read_row(key, store).await? else { continue };
+        let given = Entry::from_row(&memory.row_key(key)?, &row)?;
+        let is_kept = |reference: &Reference| {
+            (reference.is_target() || reference.is_denial)
+                && alias_domains.users_behind(&reference.name).contains(&normalized(name))
+        };
+        if key.name() == name || user_references::all(key, &given.value).iter().any(is_kept) {
+            spared.insert(key.clone());
+        }
+    }
+    let is_still_an_address = spared.iter().any(|key| key.name() == name);
     if !is_still_an_address
-        && let Some(alias) = spared.first()
+        && let Some(alias) = spared.iter().find(|key| key.collection() == "aliases")
         && names::read(store, "domains", domain_of(name).unwrap_or(name)).await?.is_some()
     {
         log::warn!(
@@ -96,24 +117,4 @@ async fn remove_one(store: &Store, aliases: Option<&Memory>, user: &Key) -> Resu
         return Ok(());
     }
     store.remove_references(user, spared).await
-}
-
-/// Those of `referrers` that the source gives as the user's forward, or as an alias that leads to them.
-async fn given_aliases_to(
-    user: &Key,
-    referrers: &BTreeSet<Key>,
-    aliases: &Memory,
-    store: &Store,
-) -> Result<BTreeSet<Key>> {
-    let index = Index::AliasesToAddress;
-    let mut given = BTreeSet::new();
-    for alias in referrers.iter().filter(|key| key.collection() == index.collection()) {
-        let Some(row) = aliases.read_row(alias, store).await? else { continue };
-        let entry = Entry::from_row(&aliases.row_key(alias)?, &row)?;
-        let targets = index.terms(alias.name(), &entry.value);
-        if alias.name() == user.name() || targets.contains(&index.term(user.name())) {
-            given.insert(alias.clone());
-        }
-    }
-    Ok(given)
 }

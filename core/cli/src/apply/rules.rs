@@ -178,7 +178,7 @@ impl Rules {
         if self.former_users.is_forward_of_former_user(key) {
             return remembered != given || self.merge(versions).record.as_ref() != stored;
         }
-        // The source may have dropped that user too. The forward that it gave was deleted with them.
+        // The forward that the source gave was deleted with its user.
         let is_from_the_store = stored.is_some() && stored != remembered.map(|entry| &entry.value);
         given.is_none() && is_from_the_store && self.former_users.is_forward_of_new_user(key)
     }

@@ -1,6 +1,6 @@
 //! Finds out what has become of each name in a source that a user has left in the store.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rosterd_plugin::{Key, Result, json};
 use rosterd_store::{Store, parse_record};
@@ -31,6 +31,8 @@ pub enum Fate {
 pub struct Holders {
     pub has_user: bool,
     pub has_alias: bool,
+    /// Whether the source had a user of this name at its last apply.
+    pub was_user_of_source: bool,
     /// The present name of a user who had this one, and whom the source may have meant by it.
     pub renamed_to: Option<Key>,
 }
@@ -46,7 +48,7 @@ pub struct UsedNames {
     pub holders: HashMap<String, Holders>,
 }
 
-pub struct Search<'a> {
+pub struct UsedNameSearch<'a> {
     pub content: &'a Content,
     pub rules: &'a Rules,
     pub target: &'a Target<'a>,
@@ -56,7 +58,7 @@ pub struct Search<'a> {
     pub changed: Vec<&'a Memory>,
 }
 
-impl Search<'_> {
+impl UsedNameSearch<'_> {
     pub async fn run(&self) -> Result<UsedNames> {
         let mut found = UsedNames::default();
         if self.rules.departed.is_empty() {
@@ -117,6 +119,7 @@ impl Search<'_> {
         let store = self.target.store;
         let keys: Vec<_> = users.iter().map(|given| given.key.clone()).collect();
         let mut renamed = renamed_users(&keys, self.users, store).await?;
+        forget_followed_renames(&mut renamed, self.content)?;
         let mut fates = HashMap::new();
         for (users, keys) in users.chunks(READS_AT_ONCE).zip(keys.chunks(READS_AT_ONCE)) {
             let records = store.raw_get(keys.to_vec()).await?.records;
@@ -161,6 +164,12 @@ impl Search<'_> {
         let renamed = renamed_users(&keys_in("users"), self.users, self.target.store).await?;
         for (old, new) in renamed {
             all.entry(normalized(old.name())).or_default().renamed_to = Some(new);
+        }
+        for keys in keys_in("users").chunks(READS_AT_ONCE) {
+            for (key, row) in keys.iter().zip(self.users.read_rows(keys, self.target.store).await?)
+            {
+                all.entry(normalized(key.name())).or_default().was_user_of_source = row.is_some();
+            }
         }
         let mut records = self.stored_among(keys_in("users")).await?;
         if self.target.store.is_mounted("aliases") {
@@ -216,4 +225,17 @@ pub async fn renamed_users(
         }
     }
     Ok(renamed)
+}
+
+/// Takes the users whom the source gives under their new name out of a result of [`renamed_users`].
+pub fn forget_followed_renames(renamed: &mut HashMap<Key, Key>, content: &Content) -> Result<()> {
+    if renamed.is_empty() {
+        return Ok(());
+    }
+    let mut not_given: HashSet<_> = renamed.values().cloned().collect();
+    for given in content.records()? {
+        not_given.remove(&given?.key);
+    }
+    renamed.retain(|_, new| not_given.contains(new));
+    Ok(())
 }

@@ -68,7 +68,7 @@ impl Screened {
 }
 
 /// What becomes of a name in one of a record's lists.
-enum Outcome {
+enum Listed {
     Stays,
     LeftOut(&'static str),
     Becomes(String),
@@ -143,13 +143,13 @@ impl Screen {
         let mut new_names = HashMap::new();
         for reference in user_references::all(key, &record.node) {
             let name = &reference.name;
-            match self.outcome_for(name, store).await? {
-                Outcome::Stays => {}
-                Outcome::LeftOut(reason) => {
+            match self.listed_as(name, store).await? {
+                Listed::Stays => {}
+                Listed::LeftOut(reason) => {
                     notes.push(format!("{key}: {name} is left out: {reason}"));
                     new_names.insert(reference, None);
                 }
-                Outcome::Becomes(new_name) => {
+                Listed::Becomes(new_name) => {
                     notes.push(format!("{key}: {name} becomes {new_name}, as in the store"));
                     new_names.insert(reference, Some(new_name));
                 }
@@ -169,10 +169,10 @@ impl Screen {
         Ok(None)
     }
 
-    async fn outcome_for(&self, entry: &str, store: &Store) -> Result<Outcome> {
+    async fn listed_as(&self, entry: &str, store: &Store) -> Result<Listed> {
         let behind = self.alias_domains.users_behind(entry);
         if !behind.iter().any(|name| self.departed.contains(name)) {
-            return Ok(Outcome::Stays);
+            return Ok(Listed::Stays);
         }
         for name in behind {
             let objection = self.objection_to_user(&name, store).await?;
@@ -188,11 +188,11 @@ impl Screen {
                 && let Some(renamed) = user_with_identity(&name, store).await?
             {
                 let old = Key::new("users", &name)?;
-                return Ok(Outcome::Becomes(renamed_reference(entry, &old, &renamed)));
+                return Ok(Listed::Becomes(renamed_reference(entry, &old, &renamed)));
             }
-            return Ok(Outcome::LeftOut(reason));
+            return Ok(Listed::LeftOut(reason));
         }
-        Ok(Outcome::Stays)
+        Ok(Listed::Stays)
     }
 
     /// Why the source's user of this name does not arrive, if that is so.

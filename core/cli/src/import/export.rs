@@ -1,6 +1,6 @@
 //! Importing what `export` wrote.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use rosterd_import::Role;
 use rosterd_plugin::{Key, Node, Result, fields::Schema};
@@ -82,7 +82,7 @@ async fn refuse_mix_ups(export: &mut Export, store: &Store) -> Result<()> {
     }
     let spooled = export.records.read_again()?;
     let numbered = spooled.map(|spooled| spooled.map(|(origin, record)| (origin.line, record)));
-    mix_ups::refuse(numbered, |name| departed.contains(name), &HashSet::new(), store).await
+    mix_ups::refuse(numbered, |name| departed.contains(name), |_, _| true, store).await
 }
 
 /// Release 0.1.0 exports the history and the indexes of a store that it shares with this version.
