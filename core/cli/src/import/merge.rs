@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use rosterd_check::limits::Allocation;
 use rosterd_import::{Plan, Role};
 use rosterd_plugin::{Error, Key, Node, Outcome, Result, Write, domain_of, json};
-use rosterd_store::Store;
+use rosterd_store::{Store, is_no_store};
 
 use super::{
     Options,
@@ -139,9 +139,14 @@ impl Merge<'_> {
         let snapshot = match self.store.raw_get(keys.clone()).await {
             Ok(snapshot) => snapshot,
             Err(error) if self.options.dry_run => {
+                let reason = if is_no_store(&error) {
+                    "it does not exist, and the import would create it".into()
+                } else {
+                    error.to_string()
+                };
                 report
                     .audience
-                    .warn(&report.bar, format_args!("taking the store to be empty: {error}"));
+                    .warn(&report.bar, format_args!("taking the store to be empty: {reason}"));
                 self.store_is_unreadable = true;
                 return Ok(stored);
             }
