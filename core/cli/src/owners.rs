@@ -36,13 +36,7 @@ pub fn identity_in_json(key: &Key, json: &str) -> Option<String> {
     stored_identity_in_json(key, json).filter(|identity| identity != key.name())
 }
 
-/// A user in whose record this identity stands.
-pub async fn user_with_identity(identity: &str, store: &Store) -> Result<Option<Key>> {
-    let users = store.lookup_first(Index::UsersWithIdentity, identity, 1).await?.records;
-    Ok(users.into_iter().next().map(|(key, _)| key))
-}
-
-/// [`user_with_identity`] for each of `identities`, which are terms of that index.
+/// For each of `identities`, which are terms of their index, a user in whose record it stands.
 pub async fn users_with_identities(
     identities: BTreeSet<String>,
     store: &Store,
@@ -50,7 +44,8 @@ pub async fn users_with_identities(
     let mut found = HashMap::new();
     if identities.len() <= FEW_USERS {
         for identity in identities {
-            if let Some(user) = user_with_identity(&identity, store).await? {
+            let mut page = store.lookup_first(Index::UsersWithIdentity, &identity, 1).await?;
+            if let Some((user, _)) = page.records.pop() {
                 found.insert(identity, user);
             }
         }

@@ -9,7 +9,7 @@ use super::{
     content::{Content, Given},
     memory::Memory,
     rules::{Rules, Versions},
-    used_names::{forget_followed_renames, renamed_users},
+    used_names::{forget_followed_renames, read_rows, renamed_users},
 };
 use crate::{
     mix_ups,
@@ -74,7 +74,9 @@ impl IdentityChanges {
         users: &Memory,
         store: &Store,
     ) -> Result<Vec<(Key, String)>> {
-        let mut renamed = renamed_users(&self.dropped_former_users, users, store).await?;
+        let dropped = &self.dropped_former_users;
+        let rows = read_rows(dropped, users, store).await?;
+        let mut renamed = renamed_users(dropped, &rows, store).await?;
         forget_followed_renames(&mut renamed, content)?;
         let mut kept = Vec::new();
         for (old, new) in renamed {

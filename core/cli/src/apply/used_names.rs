@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use rosterd_plugin::{Key, Result, json};
+use rosterd_plugin::{Key, Node, Result, json};
 use rosterd_store::{Store, parse_record};
 
 use super::{
@@ -118,37 +118,34 @@ impl UsedNameSearch<'_> {
     async fn fates(&self, users: &[Given]) -> Result<HashMap<String, Fate>> {
         let store = self.target.store;
         let keys: Vec<_> = users.iter().map(|given| given.key.clone()).collect();
-        let mut renamed = renamed_users(&keys, self.users, store).await?;
+        let rows = read_rows(&keys, self.users, store).await?;
+        let mut renamed = renamed_users(&keys, &rows, store).await?;
         forget_followed_renames(&mut renamed, self.content)?;
         let mut fates = HashMap::new();
-        for (users, keys) in users.chunks(READS_AT_ONCE).zip(keys.chunks(READS_AT_ONCE)) {
-            let records = store.raw_get(keys.to_vec()).await?.records;
-            let rows = self.users.read_rows(keys, store).await?;
-            for ((given, json), row) in users.iter().zip(records).zip(rows) {
-                let key = &given.key;
-                let given = self.rules.entry(given)?;
-                let record = json.map(|json| parse_record(key, &json)).transpose()?;
-                let row_key = self.users.row_key(key)?;
-                let remembered = remembered_in(&row_key, row.as_ref(), key, Some(&given))?;
-                let versions = Versions {
-                    key,
-                    stored: record.as_ref(),
-                    remembered: remembered.as_ref(),
-                    remembered_identity: row.as_ref().and_then(identity_in),
-                    given: Some(&given),
-                };
-                let is_somebody_else = self.rules.is_somebody_else(versions);
-                // Without a row, nothing says which of the name's users the source means.
-                let new_name = renamed.remove(key).filter(|_| row.is_some());
-                let fate = match new_name {
-                    _ if record.is_some() && !is_somebody_else => Fate::Present,
-                    Some(new_name) => Fate::RenamedTo(new_name),
-                    None if is_somebody_else => Fate::Deleted,
-                    None if self.rules.decide(versions).record.is_some() => Fate::Present,
-                    None => Fate::Deleted,
-                };
-                fates.insert(normalized(key.name()), fate);
-            }
+        for ((given, json), row) in users.iter().zip(self.read_records(&keys).await?).zip(rows) {
+            let key = &given.key;
+            let given = self.rules.entry(given)?;
+            let record = json.map(|json| parse_record(key, &json)).transpose()?;
+            let row_key = self.users.row_key(key)?;
+            let remembered = remembered_in(&row_key, row.as_ref(), key, Some(&given))?;
+            let versions = Versions {
+                key,
+                stored: record.as_ref(),
+                remembered: remembered.as_ref(),
+                remembered_identity: row.as_ref().and_then(identity_in),
+                given: Some(&given),
+            };
+            let is_somebody_else = self.rules.is_somebody_else(versions);
+            // Without a row, nothing says which of the name's users the source means.
+            let new_name = renamed.remove(key).filter(|_| row.is_some());
+            let fate = match new_name {
+                _ if record.is_some() && !is_somebody_else => Fate::Present,
+                Some(new_name) => Fate::RenamedTo(new_name),
+                None if is_somebody_else => Fate::Deleted,
+                None if self.rules.decide(versions).record.is_some() => Fate::Present,
+                None => Fate::Deleted,
+            };
+            fates.insert(normalized(key.name()), fate);
         }
         Ok(fates)
     }
@@ -161,17 +158,15 @@ impl UsedNameSearch<'_> {
         let keys_in = |collection| {
             Vec::from_iter(names.iter().filter_map(|name| Key::new(collection, name).ok()))
         };
-        let renamed = renamed_users(&keys_in("users"), self.users, self.target.store).await?;
-        for (old, new) in renamed {
-            all.entry(normalized(old.name())).or_default().renamed_to = Some(new);
+        let users = keys_in("users");
+        let rows = read_rows(&users, self.users, self.target.store).await?;
+        let mut renamed = renamed_users(&users, &rows, self.target.store).await?;
+        for (key, row) in users.iter().zip(rows) {
+            let holders = all.entry(normalized(key.name())).or_default();
+            holders.was_user_of_source = row.is_some();
+            holders.renamed_to = renamed.remove(key);
         }
-        for keys in keys_in("users").chunks(READS_AT_ONCE) {
-            for (key, row) in keys.iter().zip(self.users.read_rows(keys, self.target.store).await?)
-            {
-                all.entry(normalized(key.name())).or_default().was_user_of_source = row.is_some();
-            }
-        }
-        let mut records = self.stored_among(keys_in("users")).await?;
+        let mut records = self.stored_among(users).await?;
         if self.target.store.is_mounted("aliases") {
             records.append(&mut self.stored_among(keys_in("aliases")).await?);
         }
@@ -193,29 +188,43 @@ impl UsedNameSearch<'_> {
     async fn stored_among(&self, keys: Vec<Key>) -> Result<Vec<Key>> {
         let spellings: Vec<_> = keys.into_iter().flat_map(Key::spellings).collect();
         let mut stored = Vec::new();
-        for keys in spellings.chunks(READS_AT_ONCE) {
-            for (key, json) in keys.iter().zip(self.target.get(keys.to_vec()).await?) {
-                if json.is_some() {
-                    stored.push(key.clone());
-                }
+        for (key, json) in spellings.iter().zip(self.read_records(&spellings).await?) {
+            if json.is_some() {
+                stored.push(key.clone());
             }
         }
         Ok(stored)
     }
+
+    /// The JSON of any number of records of one collection.
+    async fn read_records(&self, keys: &[Key]) -> Result<Vec<Option<String>>> {
+        let mut records = Vec::new();
+        for keys in keys.chunks(READS_AT_ONCE) {
+            records.extend(self.target.get(keys.to_vec()).await?);
+        }
+        Ok(records)
+    }
 }
 
-/// The present names of those of `names` whose user has been renamed. That is the user whom `memory` has under
-/// the name, or else the name's first user.
+/// [`Memory::read_rows`] for any number of keys.
+pub async fn read_rows(keys: &[Key], memory: &Memory, store: &Store) -> Result<Vec<Option<Node>>> {
+    let mut rows = Vec::new();
+    for keys in keys.chunks(READS_AT_ONCE) {
+        rows.extend(memory.read_rows(keys, store).await?);
+    }
+    Ok(rows)
+}
+
+/// The present names of those of `names` whose user has been renamed. That is the user whom the name's entry
+/// in `rows` remembers, or else the name's first user.
 pub async fn renamed_users(
     names: &[Key],
-    memory: &Memory,
+    rows: &[Option<Node>],
     store: &Store,
 ) -> Result<HashMap<Key, Key>> {
     let mut identities = Vec::new();
-    for keys in names.chunks(READS_AT_ONCE) {
-        for (key, row) in keys.iter().zip(memory.read_rows(keys, store).await?) {
-            identities.push(normalized(row.as_ref().and_then(identity_in).unwrap_or(key.name())));
-        }
+    for (key, row) in names.iter().zip(rows) {
+        identities.push(normalized(row.as_ref().and_then(identity_in).unwrap_or(key.name())));
     }
     let owners = users_with_identities(identities.iter().cloned().collect(), store).await?;
     let mut renamed = HashMap::new();

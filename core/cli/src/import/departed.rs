@@ -1,7 +1,7 @@
 //! Keeps an import from another server from bringing back a user who has been deleted or renamed, and from
 //! mixing them up with whoever has their name now.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use rosterd_accounts::names;
 use rosterd_import::{Plan, Record, Role};
@@ -11,7 +11,7 @@ use rosterd_store::{DepartedUsers, Store, renamed_reference};
 use super::Options;
 use crate::{
     apply::{ImportedMemory, ImportedSource},
-    owners::{self, identity_of, user_with_identity},
+    owners::{self, identity_of},
     user_references::{self, AliasDomains, Reference},
 };
 
@@ -42,9 +42,9 @@ pub struct Screen {
     is_file: bool,
     /// What the store remembers of the users, if the source is a panel.
     panel_users: Option<ImportedMemory>,
-    /// The identities that users have in place of their names. They are read only if a panel's users may
-    /// be brought back.
-    stored_identities: HashSet<String>,
+    /// The users who have an identity in place of their name, by that identity. They are read only if a
+    /// panel's users may be brought back.
+    users_by_identity: HashMap<String, Key>,
 }
 
 /// A record of the source, ready to be planned.
@@ -85,10 +85,13 @@ impl Screen {
             SourceKind::Panel(panel) => Some(panel.memory_of("users")),
             SourceKind::File | SourceKind::Query => None,
         };
-        let mut stored_identities = HashSet::new();
+        let mut users_by_identity = HashMap::new();
         if panel_users.is_some() && options.replace && !departed.is_empty() {
-            let note = |_: &Key, identity: Option<&str>| {
-                stored_identities.extend(identity.map(|identity| fold_case(identity).to_string()));
+            let note = |user: &Key, identity: Option<&str>| {
+                if let Some(identity) = identity {
+                    let identity = fold_case(identity).into_owned();
+                    users_by_identity.entry(identity).or_insert_with(|| user.clone());
+                }
                 Ok(())
             };
             owners::each_user(store, note).await?;
@@ -105,7 +108,7 @@ impl Screen {
             replaces: options.replace,
             is_file,
             panel_users,
-            stored_identities,
+            users_by_identity,
         })
     }
 
@@ -185,10 +188,10 @@ impl Screen {
                 _ => continue,
             };
             if reason == RENAMED
-                && let Some(renamed) = user_with_identity(&name, store).await?
+                && let Some(renamed) = self.users_by_identity.get(&*fold_case(&name))
             {
                 let old = Key::new("users", &name)?;
-                return Ok(Listed::Becomes(renamed_reference(entry, &old, &renamed)));
+                return Ok(Listed::Becomes(renamed_reference(entry, &old, renamed)));
             }
             return Ok(Listed::LeftOut(reason));
         }
@@ -225,7 +228,7 @@ impl Screen {
         if panel_users.had_own_identity(&Key::new("users", name)?, store).await? {
             return Ok(Some(SEVERAL_USERS));
         }
-        if self.stored_identities.contains(&*fold_case(name)) {
+        if self.users_by_identity.contains_key(&*fold_case(name)) {
             return Ok(Some(RENAMED));
         }
         Ok(None)
